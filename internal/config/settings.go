@@ -1,0 +1,124 @@
+// Package config works out what was asked for: flags, then the environment,
+// then sideclaw's own file, then openclaw.json.
+package config
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/sideclaw/sideclaw/internal/secret"
+)
+
+// DefaultPort is where skill scripts expect the API.
+const DefaultPort = 19791
+
+// Settings is the complete, checked configuration of one sideclaw.
+type Settings struct {
+	// StateDir holds the journal, the device key and the API's address.
+	StateDir string
+	API      API
+	// Hub is nil when no hub is configured.
+	Hub *Hub
+	// Relays holds the enabled accounts, sorted by name.
+	Relays  []Relay
+	Gateway Gateway
+	Guest   Guest
+	Limits  Limits
+	Log     Log
+}
+
+// API says where the services listen and who may call them.
+type API struct {
+	Host string
+	// Port 0 asks the system for a free port.
+	Port int
+	// PortIsExplicit makes a taken port an error instead of a reason to move up.
+	PortIsExplicit bool
+	// Secret signs the tokens of callers that are not local.
+	Secret secret.Secret
+	// RequireToken demands a token from local callers too.
+	RequireToken bool
+	// TLSCertFile and TLSKeyFile are both set or both empty.
+	TLSCertFile, TLSKeyFile string
+	// TelemetryAddress, a host:port, serves probes and metrics apart from the API.
+	TelemetryAddress string
+}
+
+// Hub is the agent's identity on the Society AI hub.
+type Hub struct {
+	APIKey    secret.Secret
+	AgentName string
+	// URL is the WebSocket endpoint; APIURL is the REST base, without a trailing slash.
+	URL, APIURL  string
+	Visibility   string
+	TrustedUsers []string
+}
+
+// Relay is one account on an ARP relay.
+type Relay struct {
+	Account string
+	// URL is the ws or wss base, without a trailing slash.
+	URL   string
+	Token secret.Secret
+	// AgentID is the agent's name. AgentUUID is looked up when it is empty.
+	AgentID, AgentUUID string
+	// Channels is an allow-list; empty means all. UUIDs here are lower-case.
+	Channels        []string
+	TrustedChannels []string
+	// JoinUnasked lets the agent answer talk that does not mention it.
+	JoinUnasked bool
+}
+
+// Gateway says how to reach OpenClaw.
+type Gateway struct {
+	URL string
+	// Token is the gateway's shared secret, be it a token or a password.
+	Token secret.Secret
+	// Agent serves trusted senders. Empty means the gateway's default agent.
+	Agent string
+}
+
+// Guest describes the restricted agent that serves everyone else.
+type Guest struct {
+	Agent string
+	// Tools are what the owner allows beyond those of /mcp/guest.
+	Tools       []string
+	MayDelegate bool
+}
+
+// Limits are the bounds that the owner can change.
+type Limits struct {
+	// ConcurrentTurns is the size of the pool that conversations share.
+	ConcurrentTurns int
+	// QueuedTasks bounds the tasks that are accepted and not yet finished.
+	QueuedTasks int
+	// TurnTimeout bounds a run, and also the wait for an absent gateway.
+	TurnTimeout time.Duration
+	// A daily cap of 0 allows none.
+	GuestTurnsPerDay, DelegationsPerDay int
+}
+
+// Log says what is logged and how.
+type Log struct {
+	Level slog.Level
+	// Format is "json", "text", or "" for text on a terminal and JSON elsewhere.
+	Format string
+	// MessageText adds the start of each message and answer to the log.
+	MessageText bool
+}
+
+// Defaults returns the settings that hold when nothing is configured, apart from StateDir.
+func Defaults() Settings {
+	return Settings{
+		API:     API{Host: "127.0.0.1", Port: DefaultPort},
+		Gateway: Gateway{URL: "ws://127.0.0.1:18789"},
+		Guest:   Guest{Agent: "guest"},
+		Limits: Limits{
+			ConcurrentTurns:   6,
+			QueuedTasks:       10_000,
+			TurnTimeout:       10 * time.Minute,
+			GuestTurnsPerDay:  5_000,
+			DelegationsPerDay: 200,
+		},
+	}
+}
