@@ -25,6 +25,35 @@ type Settings struct {
 	Guest   Guest
 	Limits  Limits
 	Log     Log
+	// Files and OldPlugins say what Load found on its way.
+	Files      Files
+	OldPlugins OldPlugins
+}
+
+// Files says where settings were looked for. A path is empty when it depends
+// on a home folder and there is none.
+type Files struct {
+	Own, OpenClaw, OpenClawStateDir Path
+}
+
+// Path is an absolute path, and whether anything is there.
+type Path struct {
+	Path   string
+	Exists bool
+}
+
+// OldPlugins is what openclaw.json says of the plugins that sideclaw replaces.
+type OldPlugins struct {
+	SocietyAI, ARP Plugin
+	// ARPChannel reports whether channels.arp is present.
+	ARPChannel bool
+}
+
+// Plugin is one entry of plugins.entries.
+type Plugin struct {
+	// Enabled means present, and not turned off by its own switch,
+	// plugins.enabled, plugins.allow or plugins.deny.
+	Present, Enabled bool
 }
 
 // API says where the services listen and who may call them.
@@ -76,6 +105,11 @@ type Gateway struct {
 	Token secret.Secret
 	// Agent serves trusted senders. Empty means the gateway's default agent.
 	Agent string
+	// TLSCertFile is the certificate that a local gateway serves, when URL was
+	// worked out from openclaw.json and TLS is on. It is usually self-signed,
+	// so a client should compare it and not look for an authority. The gateway
+	// may not have written it yet.
+	TLSCertFile string
 }
 
 // Guest describes the restricted agent that serves everyone else.
