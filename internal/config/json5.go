@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/titanous/json5"
 )
@@ -59,7 +60,8 @@ func syntaxHint(message string) string {
 var json5Token = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?s)"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?` +
 		`|//[^\n\x{2028}\x{2029}]*|/\*.*?(?:\*/|$)` +
-		`|[\pL$_\\][\pL\pN\pM$_\\]*(?:\s*:)?|[\[\]{}]|(?:[^\PZ ]|[\v\f\x{feff}])`)
+		`|(?:[\pL$_]|\\u[[:xdigit:]]{4})(?:[\pL\pN\pM$_]|\\u[[:xdigit:]]{4})*` +
+		`|[+-]\.|[\[\]{}]|[^\PZ ]|[\v\f\x{feff}]`)
 })
 
 var json5Escape = sync.OnceValue(func() *regexp.Regexp {
@@ -68,8 +70,8 @@ var json5Escape = sync.OnceValue(func() *regexp.Regexp {
 
 // simplify rewrites the valid JSON5 that the library refuses or misreads,
 // keeping every line in place. The library ends a block comment at the first
-// slash after any star, and knows neither Unicode spaces and keys, nor tabs in
-// strings, nor most escapes. It also has no bound on nesting.
+// slash after any star, and knows neither Unicode spaces and keys, tabs in
+// strings, most escapes or -.05. It also has no bound on nesting.
 func simplify(text string) (simple string, tooDeep bool) {
 	depth := 0
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
@@ -86,9 +88,10 @@ func simplify(text string) (simple string, tooDeep bool) {
 			return "#" // Unclosed: let the library fail on this line.
 		case token[0] == '/', token == "\ufeff", strings.TrimSpace(token) == "":
 			return " " + strings.Repeat("\n", strings.Count(token, "\n"))
-		case strings.HasSuffix(token, ":"):
-			key := strings.TrimRight(token, ": \t\n\f")
-			return `"` + key + `"` + strings.ReplaceAll(token[len(key):], "\f", " ")
+		case token == "+.", token == "-.":
+			return token[:1] + "0."
+		case strings.ContainsFunc(token, func(r rune) bool { return r == '\\' || r > unicode.MaxASCII }):
+			return `"` + token + `"`
 		}
 		return token
 	})

@@ -25,8 +25,10 @@ type loader struct {
 	options            Options
 	getenv             func(string) string
 	home, openclawHome string
-	own, openclaw      node
-	dotEnv             map[string]node
+	// openclawConfigDir is where OpenClaw keeps its .env and its certificate.
+	openclawConfigDir string
+	own, openclaw     node
+	dotEnv            map[string]node
 	// unreadDotEnv names the .env files that could not be read.
 	unreadDotEnv string
 	// expanded counts the bytes that variables have supplied.
@@ -61,7 +63,7 @@ func Load(options Options) (Settings, error) {
 	s.OldPlugins = l.oldPlugins()
 	s.Hub = l.hub()
 	s.Relays = l.relays()
-	l.gateway(&s.Gateway, s.Files.OpenClawStateDir.Path)
+	l.gateway(&s.Gateway)
 	l.api(&s.API)
 	l.agents(&s.Gateway, &s.Guest)
 	l.limits(&s.Limits)

@@ -20,6 +20,7 @@ func (l *loader) readOpenClaw() (file, stateDir Path) {
 	if path != "" && !l.env("OPENCLAW_STATE_DIR").isSet() {
 		configDir = filepath.Dir(path)
 	}
+	l.openclawConfigDir = configDir
 	if path == "" && dir != "" {
 		path = filepath.Join(dir, "openclaw.json")
 	}
@@ -51,7 +52,7 @@ func (l *loader) openclawPath(path string) string {
 	return path
 }
 
-func (l *loader) gateway(gateway *Gateway, stateDir string) {
+func (l *loader) gateway(gateway *Gateway) {
 	own, theirs := l.own.get("gateway"), l.openclaw.get("gateway")
 	gateway.Token, _ = l.secret(func(value string) (string, error) { return value, nil }, l.gatewaySecrets(own, theirs.get("auth"))...)
 	if set(l, &gateway.URL, parseSocketURL, l.env("OPENCLAW_GATEWAY_URL"), own.get("url")).isSet() {
@@ -61,7 +62,7 @@ func (l *loader) gateway(gateway *Gateway, stateDir string) {
 	set(l, &port, parseGatewayPort, l.hint("OPENCLAW_GATEWAY_PORT"), theirs.get("port"))
 	if set(l, &secure, parseBool, theirs.get("tls", "enabled")); secure {
 		scheme = "wss"
-		cert := filepath.Join(stateDir, "gateway", "tls", "gateway-cert.pem")
+		cert := filepath.Join(l.openclawConfigDir, "gateway", "tls", "gateway-cert.pem")
 		set(l, &cert, parseLine, theirs.get("tls", "certPath"))
 		gateway.TLSCertFile = l.openclawPath(cert)
 	}

@@ -15,7 +15,7 @@ const minAPISecretBytes = 32
 // secretSource is one place that may hold a secret.
 type secretSource struct {
 	value, file node
-	// refs admits OpenClaw's "$NAME" and SecretRef forms.
+	// refs admits OpenClaw's SecretRef objects.
 	refs bool
 }
 
@@ -85,7 +85,11 @@ func (l *loader) fetcher(source secretSource) (func() (string, error), error) {
 		return func() (string, error) { return readSecretFile(path) }, err
 	case source.refs && isObject:
 		return l.refFetcher(source.value)
-	case source.refs && isShorthand && isVariableName(name):
+	case !source.value.literal && isShorthand && isVariableName(name):
+		if l.variable(name).value == nil {
+			// It may be a password that only looks like a name.
+			return nil, errors.New("needs a variable that is not set: a secret of the form $NAME names a variable" + l.unreadDotEnv)
+		}
 		return fixed(l.lookup(name))
 	}
 	return fixed(l.resolve(source.value))

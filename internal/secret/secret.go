@@ -4,6 +4,7 @@ package secret
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -45,10 +46,12 @@ func (Secret) MarshalText() ([]byte, error) { return []byte(mask), nil }
 
 // Scrub masks values in text. Peers may quote a credential back in an error.
 func Scrub(text string, values ...string) string {
-	for _, value := range values {
+	// Longest first, in one pass: a value that is part of another must not leave the rest showing.
+	var pairs []string
+	for _, value := range slices.SortedFunc(slices.Values(values), func(a, b string) int { return len(b) - len(a) }) {
 		if value != "" {
-			text = strings.NewReplacer(value, mask, url.QueryEscape(value), mask).Replace(text)
+			pairs = append(pairs, url.QueryEscape(value), mask, value, mask)
 		}
 	}
-	return text
+	return strings.NewReplacer(pairs...).Replace(text)
 }

@@ -1,0 +1,76 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/sideclaw/sideclaw/internal/secret"
+)
+
+const (
+	ownFile    = ".sideclaw/config.json5"
+	theirFile  = ".openclaw/openclaw.json"
+	longSecret = "s3cr3t-0123456789-0123456789-0123456789"
+	someUUID   = "0b1c2d3e-4f5a-4b6c-8d7e-9f0a1b2c3d4e"
+)
+
+// world is a user's machine. An upper-case key is a variable, and any other a
+// file under the home folder.
+type world map[string]string
+
+func (w world) options(t testing.TB, home string) Options {
+	t.Helper()
+	env := map[string]string{"HOME": home}
+	for key, value := range w {
+		if key == strings.ToUpper(key) {
+			env[key] = value
+		} else {
+			write(t, filepath.Join(home, key), value)
+		}
+	}
+	if env["PWD"] != "" {
+		env["PWD"] = filepath.Join(home, env["PWD"])
+	}
+	return Options{Getenv: func(name string) string { return env[name] }}
+}
+
+func write(t testing.TB, path, text string) {
+	t.Helper()
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (w world) load(t *testing.T) Settings {
+	t.Helper()
+	s, err := Load(w.options(t, t.TempDir()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func reveal(s secret.Secret) string {
+	value, err := s.Reveal()
+	if err != nil {
+		return "error: " + err.Error()
+	}
+	return value
+}
+
+// diff compares settings, apart from what depends on the home folder.
+func diff(want, got any) string {
+	return cmp.Diff(want, got, cmp.Transformer("reveal", reveal), cmpopts.IgnoreFields(Settings{}, "StateDir", "Files", "OldPlugins"))
+}
+
+func hubPlugin(config string) string {
+	return `{plugins: {entries: {"society-ai": {config: ` + config + `}}}}`
+}
