@@ -109,7 +109,8 @@ func merge(base, over node) node {
 		}
 	case []node:
 		if items, ok := base.value.([]node); ok {
-			over.value = append(items, top...)
+			items = append(items, top...)
+			over.value = items
 		}
 	}
 	return over

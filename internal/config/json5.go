@@ -110,7 +110,7 @@ func simplifyEscape(escape string) string {
 		return `\u0000`
 	case escape == "\\\u2028", escape == "\\\u2029":
 		return ""
-	case strings.Contains("bfnrtux123456789\\/\"'\n", escape[1:]):
+	case strings.ContainsAny(escape[1:], "bfnrtux123456789\\/\"'\n"):
 		return escape
 	case escape[1] < ' ':
 		return simplifyEscape(escape[1:])
@@ -129,7 +129,7 @@ func scalarText(value any) (string, error) {
 		if v > -1<<53 && v < 1<<53 {
 			return strconv.FormatFloat(v, 'f', -1, 64), nil
 		}
-		return "", errors.New("is too large a number; put an id or a key in quotes")
+		return "", errors.New("is out of range for a number; put an id or a key in quotes")
 	}
 	return "", errors.New("must be a single value")
 }
