@@ -25,7 +25,8 @@ type GatewayOptions struct {
 	// tool, and a restricted guest.
 	Agents []GatewayAgent
 	// MCPTools are the tools of the configured MCP servers, as server__tool.
-	// Nil means a few of sideclaw's.
+	// Nil means a few of sideclaw's. As on the real gateway, every run fails
+	// for an agent whose allow list matches no tool.
 	MCPTools []string
 
 	Refuse     Refusal         // how to treat a correct handshake

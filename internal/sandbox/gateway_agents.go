@@ -116,6 +116,12 @@ func (g *Gateway) configGet(r *gatewayRequest) *gatewayError {
 	return nil
 }
 
+// A sample of the real gateway's own tools.
+var (
+	coreTools   = []string{"edit", "exec", "message", "read", "session_status", "sessions_list", "web_fetch", "write"}
+	pluginTools = []string{"browser", "memory_get", "memory_search"}
+)
+
 // permits applies the tool policy. An empty allow list restricts nothing.
 func (a *GatewayAgent) permits(tool string) bool {
 	matches := func(pattern string) bool {
@@ -177,8 +183,8 @@ func (g *Gateway) toolsEffective(r *gatewayRequest) *gatewayError {
 		return invalid(`unknown session key "` + key + `"`)
 	}
 	tools := effectiveTools{AgentID: agent.ID, Profile: "full", Groups: []toolGroup{}}
-	tools.add("core", agent, "edit", "exec", "message", "read", "session_status", "sessions_list", "web_fetch", "write")
-	tools.add("plugin", agent, append([]string{"browser", "memory_get", "memory_search"}, agent.ExtraTools...)...)
+	tools.add("core", agent, coreTools...)
+	tools.add("plugin", agent, slices.Concat(pluginTools, agent.ExtraTools)...)
 	if len(s.rows) > 0 {
 		tools.add("mcp", agent, g.opts.MCPTools...)
 	} else if len(g.opts.MCPTools) > 0 {

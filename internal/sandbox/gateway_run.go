@@ -21,6 +21,7 @@ var ErrTimeout = errors.New("sandbox: run timed out")
 var (
 	errAborted = errors.New("aborted")
 	errReplay  = errors.New("agent run failed")
+	errNoTools = errors.New("no callable tools remain after resolving explicit tool allowlist")
 	errSkill   = errors.New(`skill "weather" is not available to this agent`)
 )
 
@@ -119,6 +120,9 @@ func (g *Gateway) agent(r *gatewayRequest) *gatewayError {
 	}
 	if agent.NoSkills && strings.Count(p.Message, "$weather") > strings.Count(p.Message, `\$weather`) {
 		run.doomed = errSkill
+	}
+	if len(agent.Allow) > 0 && !slices.ContainsFunc(slices.Concat(g.opts.MCPTools, coreTools, pluginTools), agent.permits) {
+		run.doomed = errNoTools
 	}
 	if failure := g.enqueue(run); failure != nil {
 		return failure
