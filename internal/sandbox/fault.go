@@ -11,7 +11,7 @@ import (
 	"github.com/gorilla/websocket"
 )
 
-// Always, as [Fault.Times], keeps a fault until it is removed.
+// Always is the [Fault.Times] that lasts until [Endpoint.ClearFaults].
 const Always = -1
 
 // Fault spoils matching HTTP requests, WebSocket upgrades included. With

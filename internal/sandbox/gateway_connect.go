@@ -62,7 +62,7 @@ type helloOK struct {
 }
 
 func (g *Gateway) handshake(r *gatewayRequest) *gatewayError {
-	if r.Method != "connect" {
+	if r.Method != "connect" { //nolint:usestdlibvars // not the HTTP method
 		return invalid("invalid handshake: first request must be connect")
 	}
 	var p connectParams

@@ -15,7 +15,7 @@ import (
 // as timed out, and any other error as a failure of the model's provider.
 type Script func(ctx context.Context, run *Run) (reply string, err error)
 
-// ErrTimeout, from a [Script], ends a run as though its timeout had passed.
+// ErrTimeout lets a [Script] end a run as though its timeout had passed.
 var ErrTimeout = errors.New("sandbox: run timed out")
 
 var (

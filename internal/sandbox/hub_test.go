@@ -9,8 +9,8 @@ import (
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 )
 
-func startHub(t *testing.T, opts sandbox.HubOptions) *sandbox.Hub {
-	hub := must(sandbox.StartHub(opts))
+func startHub(t *testing.T) *sandbox.Hub {
+	hub := must(sandbox.StartHub(sandbox.HubOptions{}))
 	t.Cleanup(hub.Close)
 	return hub
 }
@@ -32,7 +32,7 @@ func register(t *testing.T, hub *sandbox.Hub, addr, name, want string) *client {
 const registered = `"registered":true`
 
 func TestHubRegistration(t *testing.T) {
-	hub := startHub(t, sandbox.HubOptions{})
+	hub := startHub(t)
 	holds(t, rest(t, "POST", hub.APIURL()+"/auth/agent-token", "", `{"api_key":"wrong"}`), "401")
 	first := register(t, hub, hub.Addr(), "a", registered)
 	second := register(t, hub, hub.Addr(), "a", "already connected")
@@ -53,7 +53,7 @@ func TestHubRegistration(t *testing.T) {
 }
 
 func TestHubDelegatesToAConnectedAgent(t *testing.T) {
-	hub := startHub(t, sandbox.HubOptions{})
+	hub := startHub(t)
 	a, b := register(t, hub, hub.Addr(), "a", registered), register(t, hub, hub.Addr(), "b", registered)
 	a.rpc("s", "agent.search", `{"query":"weather"}`)
 	a.next(`"name":"weather-bot"`, `"best_skill_id":"forecast"`, `"total":1`)
@@ -74,7 +74,7 @@ func TestHubDelegatesToAConnectedAgent(t *testing.T) {
 }
 
 func TestHubServesAttachedFiles(t *testing.T) {
-	hub := startHub(t, sandbox.HubOptions{})
+	hub := startHub(t)
 	c := register(t, hub, hub.Addr(), "a", registered)
 	must(hub.Send(sandbox.Task{Owner: true, Files: []sandbox.FilePart{hub.AddFile(sandbox.File{Content: []byte("bytes")})}}))
 	url := hub.APIURL() + "/api/v1/files/" + field(c.next(`"kind":"owner"`, `"user_id":"`+hub.OwnerID()), "artifact_id")
@@ -85,7 +85,7 @@ func TestHubServesAttachedFiles(t *testing.T) {
 }
 
 func TestProxyHidesADeadClientUntilHealed(t *testing.T) {
-	hub := startHub(t, sandbox.HubOptions{})
+	hub := startHub(t)
 	proxy := must(sandbox.StartProxy(hub.Addr()))
 	t.Cleanup(proxy.Close)
 	silenced := register(t, hub, proxy.Addr(), "a", registered)
