@@ -39,7 +39,8 @@ type TaskServiceClient interface {
 	// answer that could not be delivered yet. A task that is over is returned as it is.
 	CancelTask(ctx context.Context, in *CancelTaskRequest, opts ...grpc.CallOption) (*CancelTaskResponse, error)
 	// WatchTasks first sends the present state, then every change. With an id it
-	// ends when that task is over. A watcher that falls 4,096 events behind is cut off.
+	// ends when that task is over. Without one, the present state is the tasks that
+	// are not over, then one empty event. A watcher that falls 4,096 events behind is cut off.
 	WatchTasks(ctx context.Context, in *WatchTasksRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchTasksResponse], error)
 }
 
@@ -114,7 +115,8 @@ type TaskServiceServer interface {
 	// answer that could not be delivered yet. A task that is over is returned as it is.
 	CancelTask(context.Context, *CancelTaskRequest) (*CancelTaskResponse, error)
 	// WatchTasks first sends the present state, then every change. With an id it
-	// ends when that task is over. A watcher that falls 4,096 events behind is cut off.
+	// ends when that task is over. Without one, the present state is the tasks that
+	// are not over, then one empty event. A watcher that falls 4,096 events behind is cut off.
 	WatchTasks(*WatchTasksRequest, grpc.ServerStreamingServer[WatchTasksResponse]) error
 	mustEmbedUnimplementedTaskServiceServer()
 }

@@ -570,7 +570,9 @@ type RelayChannel struct {
 	// Messages since the agent's last turn, oldest first.
 	Talk []string `protobuf:"bytes,3,rep,name=talk,proto3" json:"talk,omitempty"`
 	// Mentions answered before their message was seen.
-	Unpaired      []*UnpairedMention `protobuf:"bytes,4,rep,name=unpaired,proto3" json:"unpaired,omitempty"`
+	Unpaired []*UnpairedMention `protobuf:"bytes,4,rep,name=unpaired,proto3" json:"unpaired,omitempty"`
+	// Nothing older is answered, since what was answered then is forgotten.
+	Floor         int64 `protobuf:"varint,5,opt,name=floor,proto3" json:"floor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -633,13 +635,22 @@ func (x *RelayChannel) GetUnpaired() []*UnpairedMention {
 	return nil
 }
 
+func (x *RelayChannel) GetFloor() int64 {
+	if x != nil {
+		return x.Floor
+	}
+	return 0
+}
+
 // UnpairedMention is a mention known by its text alone.
 type UnpairedMention struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A hash of the text.
 	Digest string `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
 	// When it came.
-	Time          int64 `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
+	Time int64 `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
+	// Its message's id, once that has been seen.
+	MessageId     string `protobuf:"bytes,3,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -686,6 +697,13 @@ func (x *UnpairedMention) GetTime() int64 {
 		return x.Time
 	}
 	return 0
+}
+
+func (x *UnpairedMention) GetMessageId() string {
+	if x != nil {
+		return x.MessageId
+	}
+	return ""
 }
 
 var File_sideclaw_journal_v1_journal_proto protoreflect.FileDescriptor
@@ -739,15 +757,18 @@ const file_sideclaw_journal_v1_journal_proto_rawDesc = "" +
 	"\vfirst_start\x18\x01 \x01(\x03R\n" +
 	"firstStart\x12\x1d\n" +
 	"\n" +
-	"seen_until\x18\x02 \x01(\x03R\tseenUntil\"\x9f\x01\n" +
+	"seen_until\x18\x02 \x01(\x03R\tseenUntil\"\xb5\x01\n" +
 	"\fRelayChannel\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\x03R\x06cursor\x12!\n" +
 	"\fagent_streak\x18\x02 \x01(\x05R\vagentStreak\x12\x12\n" +
 	"\x04talk\x18\x03 \x03(\tR\x04talk\x12@\n" +
-	"\bunpaired\x18\x04 \x03(\v2$.sideclaw.journal.v1.UnpairedMentionR\bunpaired\"=\n" +
+	"\bunpaired\x18\x04 \x03(\v2$.sideclaw.journal.v1.UnpairedMentionR\bunpaired\x12\x14\n" +
+	"\x05floor\x18\x05 \x01(\x03R\x05floor\"\\\n" +
 	"\x0fUnpairedMention\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\tR\x06digest\x12\x12\n" +
-	"\x04time\x18\x02 \x01(\x03R\x04timeB@Z>github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1;journalv1b\x06proto3"
+	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x1d\n" +
+	"\n" +
+	"message_id\x18\x03 \x01(\tR\tmessageIdB@Z>github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1;journalv1b\x06proto3"
 
 var (
 	file_sideclaw_journal_v1_journal_proto_rawDescOnce sync.Once

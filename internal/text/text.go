@@ -1,0 +1,99 @@
+// Package text cuts, splits and names remote text without breaking a character.
+package text
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const (
+	ellipsis  = "…"
+	lineLimit = 300
+	fence     = "```"
+)
+
+// Head returns the longest start of s that has at most limit bytes.
+func Head(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	limit = max(limit, 0)
+	for limit > 0 && !utf8.RuneStart(s[limit]) {
+		limit--
+	}
+	return s[:limit]
+}
+
+// Shorten fits s into limit bytes, and ends it with an ellipsis if it was cut.
+func Shorten(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	return Head(s, limit-len(ellipsis)) + ellipsis
+}
+
+// Line makes s one short line with no control characters, for names and errors.
+func Line(s string) string {
+	words := strings.FieldsFunc(Shorten(s, lineLimit), func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
+	return strings.ToValidUTF8(strings.Join(words, " "), "\uFFFD")
+}
+
+// Silence is the word with which an agent says nothing.
+const Silence = "NO_REPLY"
+
+// IsSilence reports whether s is blank or only that word, however it is dressed.
+func IsSilence(s string) bool {
+	bare := strings.TrimFunc(s, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsPunct(r) || r == '`' })
+	return strings.TrimSpace(s) == "" || strings.EqualFold(bare, Silence)
+}
+
+// Digest names a list of values by 32 hex digits. Different lists get different names.
+func Digest(values ...string) string {
+	hash := sha256.New()
+	for _, value := range values {
+		_, _ = fmt.Fprintf(hash, "%d:%s", len(value), value)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:16])
+}
+
+// Split cuts s into parts of at most limit bytes, at a paragraph, line, sentence
+// or word if it can. A code block that is cut is closed and opened again.
+func Split(s string, limit int) []string {
+	var parts []string
+	reopen := ""
+	for len(reopen)+len(s) > limit {
+		head := Head(s, limit-len(reopen)-len("\n"+fence))
+		for _, boundary := range []string{"\n\n", "\n", ". ", " "} {
+			if at := strings.LastIndex(head, boundary); at > len(head)/2 {
+				head = head[:at+len(boundary)]
+				break
+			}
+		}
+		s = s[len(head):]
+		part := reopen + head
+		if reopen = openFence(part); reopen != "" {
+			part = strings.TrimSuffix(part, "\n") + "\n" + fence
+		}
+		parts = append(parts, part)
+	}
+	return append(parts, reopen+s)
+}
+
+// openFence returns the opening line of a code block that s leaves open.
+func openFence(s string) string {
+	open := ""
+	for line := range strings.Lines(s) {
+		switch {
+		case !strings.HasPrefix(line, fence) || strings.Count(line, fence) > 1:
+		case open == "":
+			open = Head(strings.TrimSpace(line), 24) + "\n"
+		default:
+			open = ""
+		}
+	}
+	return open
+}

@@ -1,0 +1,76 @@
+// Package wire reads and writes the JSON of peers whose exact shapes are not guaranteed.
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+)
+
+// Raw is a JSON value that is decoded later.
+type Raw = jsontext.Value
+
+var (
+	// JavaScript peers emit half a surrogate pair when they cut a string.
+	lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	// The legacy semantics go on past a field of the wrong type, at the price of a second pass.
+	tolerant = json.JoinOptions(lenient, jsonv1.ReportErrorsWithLegacySemantics(true))
+)
+
+// Decode fills v from data. A field of the wrong type is left at its zero
+// value, so that one odd field never loses a message. Only bad syntax is an error.
+func Decode(data []byte, v any) error {
+	err := json.Unmarshal(data, v, tolerant)
+	if _, wrongType := errors.AsType[*jsonv1.UnmarshalTypeError](err); wrongType {
+		return nil
+	}
+	return err
+}
+
+// Encode returns v as JSON. It is for sideclaw's own frame types, which always encode.
+func Encode(v any) []byte {
+	data, err := json.Marshal(v, lenient)
+	if err != nil {
+		panic("wire: " + err.Error())
+	}
+	return data
+}
+
+// Text is a value that peers give as a string, as a number, or wrapped in an
+// object: an id, a nullable SQL string, an error with a message.
+type Text string
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (t *Text) UnmarshalJSON(data []byte) error {
+	switch Raw(data).Kind() {
+	case '"':
+		return json.Unmarshal(data, (*string)(t), lenient)
+	case '0':
+		*t = Text(data)
+	case '{':
+		var wrapped struct {
+			String  string `json:"String"`
+			Message string `json:"message"`
+		}
+		err := Decode(data, &wrapped)
+		*t = Text(wrapped.String + wrapped.Message)
+		return err
+	}
+	return nil
+}
+
+// Truthy reports whether a value is present and is not null, false, 0 or "".
+func Truthy(value Raw) bool {
+	switch string(bytes.TrimSpace(value)) {
+	case "", "null", "false", "0", `""`:
+		return false
+	}
+	return true
+}
+
+// Blank reports whether text holds nothing but white space.
+func Blank(text string) bool { return strings.TrimSpace(text) == "" }
