@@ -1,0 +1,119 @@
+package journal
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
+	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/task"
+)
+
+const sumSize = 4
+
+func number(n uint64) []byte        { return binary.BigEndian.AppendUint64(nil, n) }
+func idKey(id task.ID) []byte       { return number(uint64(id)) }
+func parseIDKey(key []byte) task.ID { return task.ID(binary.BigEndian.Uint64(key)) }
+func dayKey(day time.Time) []byte   { return []byte(day.UTC().Format(time.DateOnly) + "/") }
+
+func indexKey(kind task.Kind, state task.State, id task.ID) []byte {
+	return binary.BigEndian.AppendUint64([]byte(string(kind)+"/"+string(state)+"/"), uint64(id))
+}
+
+// seal adds a checksum. bbolt has none for values, and a flipped bit must not be sent as an answer.
+func seal(data []byte) []byte { return binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)) }
+
+func unseal(value []byte) ([]byte, error) {
+	size := len(value) - sumSize
+	if size < 0 || crc32.ChecksumIEEE(value[:size]) != binary.BigEndian.Uint32(value[size:]) {
+		return nil, fmt.Errorf("%w: a record fails its checksum", ErrDamaged)
+	}
+	return value[:size], nil
+}
+
+func sealMessage(m proto.Message) ([]byte, error) {
+	data, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, 0, proto.Size(m)+sumSize), m)
+	return seal(data), err
+}
+
+func unsealMessage(value []byte, m proto.Message) error {
+	data, err := unseal(value)
+	if err != nil {
+		return err
+	}
+	return proto.Unmarshal(data, m)
+}
+
+// Nanos is how times are stored: 0 stands for the zero time.
+func Nanos(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixNano()
+}
+
+// Time undoes Nanos.
+func Time(nanos int64) time.Time {
+	if nanos == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, nanos)
+}
+
+func taskRecord(t task.Task) *journalv1.Record {
+	t = t.Preview()
+	return &journalv1.Record{
+		Kind: string(t.Kind), State: string(t.State), Network: t.Network,
+		Peer: t.Peer, Sender: t.Sender, Trust: string(t.Trust), Conversation: t.Conversation,
+		Lane: t.Address.Lane, RemoteId: t.Address.RemoteID, FlowId: t.Address.FlowID,
+		Synthesis: t.Address.Synthesis, After: Nanos(t.Address.After), Skill: t.Address.Skill,
+		Key: t.Key, Fingerprint: t.Fingerprint, Nonce: t.Nonce, GuestKey: t.GuestKey,
+		TextPreview: t.Input.Text, AnswerPreview: t.Answer, Truncated: t.Truncated,
+		Reason: string(t.Reason), Error: t.Error,
+		Delivery: string(t.Delivery), InDoubt: t.InDoubt, Repeats: int32(t.Repeats), Receipt: t.MessageID,
+		Created: Nanos(t.Created), Started: Nanos(t.Started), Ended: Nanos(t.Ended),
+	}
+}
+
+func recordedTask(id task.ID, r *journalv1.Record) task.Task {
+	return task.Task{
+		ID: id, Kind: task.Kind(r.Kind), Network: r.Network,
+		Peer: r.Peer, Sender: r.Sender, Trust: task.Trust(r.Trust), Conversation: r.Conversation,
+		Address: task.Address{
+			Lane: r.Lane, RemoteID: r.RemoteId, FlowID: r.FlowId,
+			Synthesis: r.Synthesis, After: Time(r.After), Skill: r.Skill,
+		},
+		Key: r.Key, Fingerprint: r.Fingerprint, Nonce: r.Nonce, GuestKey: r.GuestKey,
+		Input:     task.Input{Text: r.TextPreview},
+		Outcome:   task.Outcome{State: task.State(r.State), Answer: r.AnswerPreview, Reason: fault.Reason(r.Reason), Error: r.Error},
+		Truncated: r.Truncated,
+		Delivery:  task.Delivery(r.Delivery), InDoubt: r.InDoubt, Repeats: int(r.Repeats), MessageID: r.Receipt,
+		Created: Time(r.Created), Started: Time(r.Started), Ended: Time(r.Ended),
+	}
+}
+
+func inputRecord(in task.Input) *journalv1.Input {
+	record := &journalv1.Input{Text: in.Text}
+	for _, s := range in.Context {
+		record.Context = append(record.Context, &journalv1.Section{Label: s.Label, Text: s.Text, FirstTurnOnly: s.FirstTurnOnly})
+	}
+	for _, f := range in.Files {
+		record.Files = append(record.Files, &journalv1.File{Id: f.ID, Name: f.Name})
+	}
+	return record
+}
+
+func recordedInput(record *journalv1.Input) task.Input {
+	in := task.Input{Text: record.Text}
+	for _, s := range record.Context {
+		in.Context = append(in.Context, task.Section{Label: s.Label, Text: s.Text, FirstTurnOnly: s.FirstTurnOnly})
+	}
+	for _, f := range record.Files {
+		in.Files = append(in.Files, task.File{ID: f.Id, Name: f.Name})
+	}
+	return in
+}
