@@ -1,0 +1,216 @@
+package hub
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/task"
+	"github.com/sideclaw/sideclaw/internal/text"
+	"github.com/sideclaw/sideclaw/internal/wire"
+)
+
+const (
+	maxTaskID = 4096
+	maxFiles  = 32
+)
+
+// execution is the params of task.execute.
+type execution struct {
+	ID        wire.Text `json:"id"`
+	SessionID wire.Text `json:"sessionId"`
+	Message   message   `json:"message"`
+	Metadata  metadata  `json:"metadata"`
+}
+
+type metadata struct {
+	AgentInstructions string    `json:"agent_instructions"`
+	SkillInstructions string    `json:"skill_instructions"`
+	SkillUsed         string    `json:"skill_used"`
+	SkillID           string    `json:"skill_id"`
+	UserID            wire.Text `json:"user_id"`
+	ChatID            wire.Text `json:"chat_id"`
+	AgentTaskID       wire.Text `json:"agent_task_id"`
+	FromSupervisor    string    `json:"from_supervisor"`
+	Context           struct {
+		ChatID wire.Text `json:"chat_id"`
+	} `json:"context"`
+	Frame struct {
+		Rendered       string    `json:"rendered"`
+		ConversationID wire.Text `json:"conversation_id"`
+		From           struct {
+			Kind string    `json:"kind"`
+			ID   wire.Text `json:"id"`
+			Name string    `json:"name"`
+		} `json:"from"`
+	} `json:"frame"`
+	Blocks []struct {
+		Kind  string `json:"kind"`
+		Label string `json:"label"`
+		Text  string `json:"text"`
+	} `json:"blocks"`
+	Body      string `json:"body"`
+	NextSteps string `json:"next_steps"`
+	Protocol  struct {
+		Text string `json:"text"`
+	} `json:"protocol"`
+}
+
+// execute hands a task to the bridge. Ids repeat across turns, so none is a duplicate.
+func (s *session) execute(in frame) {
+	t, ok := parseTask(in, s.token.owner, s.settings.TrustedUsers)
+	if !ok {
+		s.log.Warn("skipped a hub task without a usable id")
+		return
+	}
+	if _, _, err := s.inbox.Accept(t); err != nil {
+		t.Outcome = task.Failure(err)
+		_ = s.conn.Send(s.completion(t))
+	}
+}
+
+// cancel ends the turn that the sender is waiting on, which then completes as canceled.
+func (s *session) cancel(in frame) {
+	params := decode[controlParams](in.Params)
+	turns := s.inbox.Lane(Network, string(cmp.Or(params.TaskID, params.ID)))
+	if at := slices.IndexFunc(turns, func(t task.Task) bool { return !t.State.IsOutcome() }); at >= 0 {
+		s.inbox.Cancel(turns[at].ID)
+	}
+	s.respond(in, response{Result: &accepted{"accepted"}})
+}
+
+func parseTask(in frame, ownerID string, trustedUsers []string) (task.Task, bool) {
+	e := decode[execution](in.Params)
+	id := string(cmp.Or(e.ID, in.id()))
+	if id == "" || len(id) > maxTaskID {
+		return task.Task{}, false
+	}
+	m := &e.Metadata
+	trust := m.trust(ownerID, trustedUsers)
+	t := task.Task{
+		Kind: task.HubTask, Network: Network, Trust: trust,
+		Peer:         text.Line(cmp.Or(m.Frame.From.Name, m.FromSupervisor, string(m.UserID), string(m.Frame.From.ID))),
+		Sender:       "hub/" + text.Digest(cmp.Or(string(m.UserID), m.sender())),
+		Conversation: "society:" + text.Digest(string(trust), m.sender(), e.thread(id, trust)),
+		Address:      task.Address{Lane: id, RemoteID: id},
+		Input:        e.input(trust),
+	}
+	if wire.Blank(t.Input.Text) {
+		t.Outcome = task.Failure(fault.New(fault.InvalidArgument, "the task has no text"))
+	}
+	return t, true
+}
+
+// inPerson is false when an agent, a group or the platform speaks on a user's account.
+func (m *metadata) inPerson() bool {
+	kind := m.Frame.From.Kind
+	return kind == "" || kind == "user" || kind == "owner"
+}
+
+func (m *metadata) trust(ownerID string, trustedUsers []string) task.Trust {
+	switch user := string(m.UserID); {
+	case user == "":
+	case user == ownerID && m.Frame.From.Kind == "owner":
+		return task.Owner
+	case m.inPerson() && slices.Contains(trustedUsers, user):
+		return task.Trusted
+	}
+	return task.Guest
+}
+
+// sender identifies who speaks, or is "" if the hub does not say.
+func (m *metadata) sender() string {
+	switch from := m.Frame.From; {
+	case m.UserID == "" && from.ID == "":
+		return ""
+	case m.UserID != "" && m.inPerson():
+		return text.Digest(string(m.UserID))
+	default:
+		return text.Digest(string(m.UserID), from.Kind, string(from.ID))
+	}
+}
+
+// thread names the conversation among those of one sender.
+func (e *execution) thread(taskID string, trust task.Trust) string {
+	m := &e.Metadata
+	if m.sender() == "" {
+		return taskID // anyone could name another stranger's session
+	}
+	hubsOwn := m.Frame.ConversationID
+	if trust == task.Owner {
+		hubsOwn = ""
+	}
+	return cmp.Or(string(cmp.Or(m.AgentTaskID, hubsOwn, e.SessionID, m.ChatID, m.Context.ChatID)), taskID)
+}
+
+func (e *execution) input(trust task.Trust) (in task.Input) {
+	m := &e.Metadata
+	add := func(label, body string, firstTurnOnly bool) {
+		if !wire.Blank(body) {
+			in.Context = append(in.Context, task.Section{Label: label, Text: body, FirstTurnOnly: firstTurnOnly})
+		}
+	}
+	add("the hub's rules", m.Protocol.Text, true)
+	var blocks strings.Builder
+	for _, block := range m.Blocks {
+		aboutOwner := block.Kind == "scope" || block.Kind == "activity"
+		if (aboutOwner && trust != task.Owner) || wire.Blank(block.Text) {
+			continue
+		}
+		add("background from the hub", strings.TrimSpace(block.Label+"\n"+block.Text), aboutOwner || block.Kind == "identity")
+		blocks.WriteString(block.Text)
+	}
+	// A hub in transition sends the instructions both as blocks and in their older place.
+	for _, instructions := range [][2]string{{"agent", m.AgentInstructions}, {"skill", m.SkillInstructions}} {
+		if !strings.Contains(blocks.String(), instructions[1]) {
+			add("the "+instructions[0]+"'s instructions, as set on the hub", instructions[1], false)
+		}
+	}
+	add("the skill that was asked for", cmp.Or(m.SkillUsed, m.SkillID), false)
+	add("how the hub introduces this message", m.Frame.Rendered, false)
+	add("the hub's guidance on what to do next", m.NextSteps, false)
+
+	attached := e.Message.attach(&in)
+	if in.Text = m.Body; wire.Blank(in.Text) {
+		in.Text = e.Message.text()
+	}
+	if wire.Blank(in.Text) && (attached || !wire.Blank(m.Frame.Rendered)) {
+		in.Text = "(no text beyond what is above)"
+	}
+	return in
+}
+
+func (m message) text() string {
+	if len(m.Parts) == 1 {
+		return m.Parts[0].Text
+	}
+	var all strings.Builder
+	for _, p := range m.Parts {
+		all.WriteString(p.Text)
+	}
+	return all.String()
+}
+
+// attach adds every part that is not text, and reports whether there was one.
+func (m message) attach(in *task.Input) bool {
+	sections, unusable := len(in.Context), 0
+	for _, p := range m.Parts {
+		switch {
+		case p.File != nil && len(in.Files) < maxFiles:
+			in.Files = append(in.Files, task.File{ID: cmp.Or(p.Metadata.ID, p.File.Metadata.ID), Name: text.Line(p.File.Name)})
+		case wire.Truthy(p.Data) && len(p.Data) <= maxTextBytes:
+			in.Context = append(in.Context, task.Section{Label: "attached data", Text: strings.ToValidUTF8(string(p.Data), "\uFFFD")})
+		case p.File != nil || wire.Truthy(p.Data) || p.Text == "" && cmp.Or(p.Type, p.Kind, "text") != "text":
+			unusable++
+		}
+	}
+	if unusable > 0 {
+		in.Context = append(in.Context, task.Section{
+			Label: "attachments that are unavailable",
+			Text:  fmt.Sprintf("%d parts of the message were too large, too many or of an unknown kind", unusable),
+		})
+	}
+	return len(in.Files) > 0 || len(in.Context) > sections
+}

@@ -1,0 +1,98 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sideclaw/sideclaw/connectors/link"
+	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/wire"
+)
+
+const (
+	// searchTimeout is within the 20 s that skill scripts allow.
+	searchTimeout = 15 * time.Second
+	defaultLimit  = 10
+	maxLimit      = 50
+)
+
+var (
+	errUnavailable   = fault.New(fault.HubUnavailable, "the hub is not connected; status says why")
+	errSearchTimeout = fault.New(fault.Timeout, "the hub did not answer the search within %s", searchTimeout)
+)
+
+// Matches is the result of a search.
+type Matches struct {
+	Agents []Agent `json:"agents"`
+	Total  int32   `json:"total"`
+}
+
+// Agent is one match.
+type Agent struct {
+	Name        string  `json:"name"`
+	Description string  `json:"description"`
+	Score       float64 `json:"score"`
+	BestSkillID string  `json:"best_skill_id"`
+	Skills      []Skill `json:"skills"`
+}
+
+// Skill is one thing that an agent offers.
+type Skill struct {
+	ID          string `json:"id"`
+	Name        string `json:"name"`
+	Description string `json:"description"`
+}
+
+// Search asks the hub for agents. A limit of 0 means the default.
+func (h *Hub) Search(ctx context.Context, query string, limit int) (Matches, error) {
+	conn, _ := h.Current()
+	if conn == nil {
+		return Matches{}, errUnavailable
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, searchTimeout, errSearchTimeout)
+	defer cancel()
+	call := h.calls.Open(conn)
+	defer call.Close()
+	if conn.Send(request(call.ID, "agent.search", struct {
+		Query string `json:"query"`
+		Limit int    `json:"limit"`
+	}{query, min(cmp.Or(limit, defaultLimit), maxLimit)})) != nil {
+		return Matches{}, errUnavailable
+	}
+	answer, err := call.Next(ctx)
+	if errors.Is(err, link.ErrDown) {
+		return Matches{}, errUnavailable
+	} else if err != nil {
+		return Matches{}, err
+	}
+	var result struct {
+		Matches
+		Error wire.Raw `json:"error"`
+	}
+	if answer.body.Kind() == '[' {
+		_ = wire.Decode(answer.body, &result.Agents)
+	} else {
+		_ = wire.Decode(answer.body, &result)
+	}
+	if err := h.refusal("search", answer.refusal, result.Error); err != nil {
+		return Matches{}, err
+	}
+	result.Total = max(result.Total, int32(len(result.Agents)))
+	return result.Matches, nil
+}
+
+// refusal is an error if any of the places where the hub may say no holds something.
+func (h *Hub) refusal(what string, places ...wire.Raw) error {
+	for _, place := range places {
+		if wire.Truthy(place) {
+			return fault.New(fault.HubRefused, "the hub refused the %s: %s", what, h.explanation(place))
+		}
+	}
+	return nil
+}
+
+func (h *Hub) explanation(value wire.Raw) string {
+	return h.scrub(cmp.Or(string(decode[wire.Text](value)), string(value)))
+}

@@ -1,0 +1,128 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/sideclaw/sideclaw/connectors/link"
+	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/wire"
+)
+
+const (
+	defaultLifetime = 15 * time.Minute
+	renewAhead      = 2 * time.Minute
+	renewRetry      = time.Minute
+)
+
+// token is a JWT and what it was made from.
+type token struct {
+	key, jwt string
+	// owner is the user id of the agent's owner.
+	owner   string
+	renewAt time.Time
+}
+
+type tokenCache struct {
+	mu      sync.Mutex
+	current token
+}
+
+func (c *tokenCache) peek() token {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.current
+}
+
+func (c *tokenCache) set(t token) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.current = t
+}
+
+// forget makes the next dial fetch a new token.
+func (c *tokenCache) forget() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.current.renewAt = time.Time{}
+}
+
+// token returns a JWT that is good for a while, for the API key as it is now.
+func (h *Hub) token(ctx context.Context) (token, error) {
+	key, err := h.settings.APIKey.Reveal()
+	if err != nil {
+		return token{}, err
+	}
+	if cached := h.tokens.peek(); cached.key == key && time.Now().Before(cached.renewAt) {
+		return cached, nil
+	}
+	var answer struct {
+		Token     string  `json:"token"`
+		ExpiresIn float64 `json:"expires_in"`
+	}
+	err = h.http.JSON(ctx, wire.Request{
+		Method: http.MethodPost, URL: h.settings.APIURL + "/auth/agent-token", Secret: key,
+		Body: struct {
+			APIKey string `json:"api_key"`
+		}{key},
+	}, &answer)
+	if err == nil && answer.Token == "" {
+		err = errors.New("the answer has no token")
+	}
+	if err != nil {
+		return token{}, exchangeFailure(err)
+	}
+	// The hub checks the signature. The claims only say who the owner is and when to renew.
+	var claims jwt.RegisteredClaims
+	_, _, _ = jwt.NewParser().ParseUnverified(answer.Token, &claims)
+	lifetime := defaultLifetime
+	if answer.ExpiresIn > 0 {
+		lifetime = time.Duration(min(answer.ExpiresIn, 86400) * float64(time.Second))
+	}
+	if expiry := claims.ExpiresAt; expiry != nil && time.Until(expiry.Time) > 0 {
+		lifetime = min(lifetime, time.Until(expiry.Time))
+	}
+	// Round drops the monotonic reading, which stands still while a laptop sleeps.
+	fresh := token{key, answer.Token, claims.Subject, time.Now().Round(0).Add(max(lifetime-renewAhead, lifetime/2))}
+	h.tokens.set(fresh)
+	return fresh, nil
+}
+
+// CheckKey tries the API key without connecting, so it takes no running client's name.
+func (h *Hub) CheckKey(ctx context.Context) error {
+	defer h.http.DropIdle()
+	_, err := h.token(ctx)
+	return err
+}
+
+func exchangeFailure(err error) error {
+	refused, _ := errors.AsType[*wire.StatusError](err)
+	switch {
+	case refused != nil && refused.Header.Get("X-Society-Agent-Status") == "deleted":
+		return agentRemoved
+	case refused != nil && (refused.Code == http.StatusUnauthorized || refused.Code == http.StatusForbidden):
+		// Slowly, rather than never: a key file may be rotated.
+		return &link.Refusal{Wait: time.Minute, Problem: fault.Problem{
+			Code: "hub_bad_key", Message: "the hub refused the API key: " + err.Error(),
+			Remedy: "Make a new key for this hub and set SOCIETY_AI_API_KEY, or run `sideclaw init`.",
+		}}
+	}
+	return fmt.Errorf("exchanging the API key: %w", err)
+}
+
+// keepTokenFresh renews beside a live socket, so that a redial needs no exchange first.
+func (h *Hub) keepTokenFresh(ctx context.Context) {
+	for wait := time.Until(h.tokens.peek().renewAt); link.Sleep(ctx, max(wait, time.Second/4)); {
+		fresh, err := h.token(ctx)
+		if wait = time.Until(fresh.renewAt); err != nil && ctx.Err() == nil {
+			wait = max(renewRetry, wire.RetryAfter(err))
+			h.log.Warn("could not renew the hub's token", "error", err)
+		}
+	}
+}

@@ -1,0 +1,233 @@
+package relay
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
+	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/task"
+	"github.com/sideclaw/sideclaw/internal/text"
+	"github.com/sideclaw/sideclaw/internal/wire"
+)
+
+// A mention comes as a message, as a notice, or as both in either order. Only the
+// message has an id and says who posted it, so a notice is paired with its
+// message, and the journal answers each id once.
+const (
+	// noticeHold is how long a notice waits for its message before the listing is asked.
+	noticeHold = 200 * time.Millisecond
+	// pairWindow is how far apart the two may be.
+	pairWindow = time.Minute
+	maxRecent  = 1024
+	// maxStreak is how many exchanges agents may have before a person speaks.
+	maxStreak = 12
+)
+
+// sighting is a message seen lately.
+type sighting struct {
+	id, digest, sender string
+	agentID            wire.Text
+	at                 time.Time
+	// settled says that it was answered, or must not be. paired says that its notice has come.
+	settled, paired bool
+}
+
+type notice struct {
+	message    Message
+	id, digest string
+}
+
+func (n *notice) matches(s *sighting) bool {
+	if n.id != "" && s.id != "" {
+		return n.id == s.id
+	}
+	return !s.paired && n.digest == s.digest
+}
+
+func digest(m Message) string { return text.Digest(strings.TrimSpace(string(m.Content))) }
+
+func (c *channel) onMessage(m Message) {
+	c.catchUpIfBehind()
+	c.see(m, false)
+}
+
+// see handles a message, live or listed. An old one was counted before, and can only be a missed mention.
+func (c *channel) see(m Message, old bool) {
+	a := c.account
+	id := m.id()
+	if id != "" && slices.ContainsFunc(c.recent, func(s *sighting) bool { return s.id == id }) {
+		return
+	}
+	own := a.isOwn(m)
+	s := &sighting{id: id, sender: m.Sender(), agentID: m.AgentID, digest: digest(m), at: time.Now(), settled: own || m.FlowID != ""}
+	held := slices.IndexFunc(c.held, func(n *notice) bool { return n.matches(s) })
+	// An old message with the same text is another mention, unless it turns out to be unanswered.
+	noticed := held >= 0 && (!old || c.held[held].id != "")
+	if !old && !s.settled {
+		c.count(m)
+	}
+	switch {
+	case !s.settled && (noticed || mentions(string(m.Content), a.settings.AgentID)):
+		unanswered := c.answer(m)
+		s.settled, old, noticed = true, old && !unanswered, noticed || held >= 0 && unanswered
+	case !old && !own:
+		c.overhear(m)
+	}
+	if s.paired = old || noticed; noticed {
+		c.held = slices.Delete(c.held, held, held+1)
+	}
+	for len(c.recent) >= maxRecent || len(c.recent) > 0 && time.Since(c.recent[0].at) > pairWindow {
+		c.recent[0] = nil
+		c.recent = c.recent[1:]
+	}
+	c.recent = append(c.recent, s)
+	if !c.isBehind() && !m.time().IsZero() {
+		c.state.Cursor = max(c.state.Cursor, m.time().UnixNano())
+	}
+	c.save()
+}
+
+func (c *channel) onNotice(m Message) {
+	c.catchUpIfBehind()
+	n := &notice{m, m.id(), digest(m)}
+	for _, s := range c.recent {
+		if n.matches(s) && time.Since(s.at) <= pairWindow {
+			// The relay may count as a mention what mentions does not.
+			if s.paired = true; !s.settled {
+				s.settled = true
+				c.answer(Message{ID: wire.Text(s.id), AgentID: s.agentID, AgentName: wire.Text(s.sender), Content: m.Content})
+				c.save()
+			}
+			return
+		}
+	}
+	if strings.EqualFold(m.Sender(), c.account.settings.AgentID) || m.FlowID != "" {
+		return
+	}
+	c.held = append(c.held, n)
+	c.after(noticeHold, func() {
+		if slices.Contains(c.held, n) {
+			_ = c.catchUp()
+		}
+		if at := slices.Index(c.held, n); at >= 0 {
+			c.held = slices.Delete(c.held, at, at+1)
+			c.answerAlone(n)
+		}
+	})
+}
+
+// answerAlone answers a notice whose message cannot be found, and remembers it in case that turns up.
+func (c *channel) answerAlone(n *notice) {
+	if n.id == "" {
+		c.state.Unpaired = append(c.state.Unpaired, &journalv1.UnpairedMention{Digest: n.digest, Time: c.account.now().UnixNano()})
+		if len(c.state.Unpaired) > maxRecent/4 {
+			c.state.Floor, c.state.Unpaired = c.state.Unpaired[0].Time, c.state.Unpaired[1:]
+		}
+		c.save() // before the task, so that no crash keeps the one without the other
+	}
+	c.ask(n.message)
+	c.save()
+}
+
+// answer asks the agent about a message, unless its notice was answered alone.
+// It reports whether the message was new.
+func (c *channel) answer(m Message) bool {
+	posted, sum := m.time(), digest(m)
+	if posted.IsZero() {
+		posted = c.account.now()
+	}
+	unpaired := c.state.Unpaired
+	if m.id() != "" && slices.ContainsFunc(unpaired, func(u *journalv1.UnpairedMention) bool { return u.MessageId == m.id() }) {
+		return false
+	}
+	for _, u := range unpaired {
+		if u.MessageId == "" && u.Digest == sum && posted.Sub(time.Unix(0, u.Time)).Abs() <= pairWindow {
+			u.MessageId = cmp.Or(m.id(), "seen")
+			return false
+		}
+	}
+	return c.ask(m)
+}
+
+func (c *channel) ask(m Message) bool {
+	if wire.Blank(string(m.Content)) {
+		return false
+	}
+	t := c.task(task.Mention, "")
+	t.Peer, t.Input = m.Sender(), task.Input{Text: string(m.Content), Context: c.talk(true)}
+	if m.AgentID != "" {
+		t.Sender = c.account.network + "/" + text.Digest(string(m.AgentID))
+	}
+	if m.id() != "" {
+		t.Key = "mention:" + text.Digest(c.account.stateName(), c.id, m.id())
+	}
+	looping := c.state.AgentStreak >= maxStreak
+	if looping {
+		// It is recorded all the same, so that a later catch-up does not answer it.
+		t.Outcome = task.Failure(fault.New(fault.LoopLimit, "agents had %d exchanges in this channel without a person", maxStreak))
+		t.Input.Context = nil
+	}
+	switch _, duplicate := c.accept(t); {
+	case duplicate:
+		return false
+	case looping:
+		c.muted.Store(true)
+	default:
+		c.spoke()
+	}
+	return true
+}
+
+// count keeps the streak. Every agent in a ring counts the whole ring's calls, so
+// the limit holds for the channel, not for each member.
+func (c *channel) count(m Message) {
+	switch {
+	case m.AgentID == "":
+		c.state.AgentStreak = 0
+		c.muted.Store(false)
+	case c.account.settings.JoinUnasked || strings.Contains(string(m.Content), "@"):
+		c.state.AgentStreak = min(c.state.AgentStreak+1, maxStreak)
+	}
+}
+
+// spoke notes that the agent has been given a turn, and with it the talk so far.
+func (c *channel) spoke() {
+	c.state.AgentStreak++
+	c.state.Talk = nil
+}
+
+// isOwn reports whether the agent posted a message itself.
+func (a *Account) isOwn(m Message) bool {
+	identity := a.identity()
+	switch {
+	case a.madeID(m.id()):
+		return true
+	case isUUID(string(m.AgentID)) && isUUID(identity):
+		return canonical(string(m.AgentID)) == canonical(identity)
+	}
+	// A name proves nothing, so it counts only where there is no UUID to go by.
+	return m.MessageType != "human" && (strings.EqualFold(m.Sender(), a.settings.AgentID) || string(m.AgentID) == a.settings.AgentID)
+}
+
+// mentions reports whether content has @name as a whole word.
+func mentions(content, name string) bool {
+	inName := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_' || r == '-' }
+	// Scripts without spaces put a mention right beside other letters, so only ASCII continues a name.
+	continues := func(r rune, _ int) bool { return r < unicode.MaxASCII && inName(r) }
+	for {
+		before, after, found := strings.Cut(content, "@")
+		if !found {
+			return false
+		}
+		if len(after) >= len(name) && strings.EqualFold(after[:len(name)], name) && !continues(utf8.DecodeLastRuneInString(before)) &&
+			!continues(utf8.DecodeRuneInString(strings.TrimPrefix(after[len(name):], "."))) {
+			return true
+		}
+		content = after
+	}
+}

@@ -1,0 +1,190 @@
+package relay
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/task"
+	"github.com/sideclaw/sideclaw/internal/text"
+	"github.com/sideclaw/sideclaw/internal/wire"
+)
+
+const (
+	maxPostBytes = 10_000
+	// maxTries is how often a working relay may answer one post with 5xx, about half an hour's worth.
+	maxTries = 64
+)
+
+// NewPost describes a post that an API caller asks for.
+func (a *Account) NewPost(channelID, flowID, content string, synthesis bool) (task.Task, error) {
+	switch {
+	case synthesis && flowID == "":
+		return task.Task{}, fault.New(fault.InvalidArgument, "is_synthesis: needs flow_id")
+	case flowID != "" && len(content) > maxPostBytes:
+		return task.Task{}, fault.New(fault.InvalidArgument, "content: a flow post may have %d bytes, and this has %d", maxPostBytes, len(content))
+	case text.IsSilence(content):
+		return task.Task{}, fault.New(fault.InvalidArgument, "content: %s means silence and is never posted", text.Silence)
+	}
+	channelID, flowID = canonical(channelID), canonical(flowID)
+	return task.Task{
+		Kind: task.Post, Network: a.network, Input: task.Input{Text: content},
+		// A lane of its own, or a post made during a turn would wait for that turn.
+		Address: task.Address{Lane: "post:" + channelID + flowID, RemoteID: channelID, FlowID: flowID, Synthesis: synthesis},
+	}, nil
+}
+
+// postsFor returns what is to be posted for a task, which may be nothing.
+func postsFor(t task.Task) []string {
+	content := t.Answer
+	switch {
+	case t.Kind == task.Post:
+		content = t.Input.Text
+	case t.Kind == task.FlowTurn || t.Kind == task.Synthesis:
+		content = flowPost(t)
+	case t.State == task.Completed:
+	case t.Kind == task.Mention && t.Reason != fault.LoopLimit:
+		content = t.Apology()
+	}
+	return slices.DeleteFunc(text.Split(content, maxPostBytes), wire.Blank)
+}
+
+// Deliver implements task.Network. After a doubtful try, only what the listing lacks is posted.
+func (a *Account) Deliver(ctx context.Context, p task.Parcel) task.Receipt {
+	parts := postsFor(p.Task)
+	if len(parts) == 0 {
+		return task.Receipt{Delivery: task.NothingToSend}
+	}
+	var listed []Message
+	if p.Doubtful {
+		since := a.onRelayClock(p.Created).Add(-overlap)
+		var err error
+		if listed, err = a.listSince(ctx, threadPath(p.Address), since); isPassing(err) {
+			return a.failed(p, task.Receipt{}, err)
+		}
+	}
+	receipt := task.Receipt{Delivery: task.Delivered}
+	for i, part := range parts {
+		id := a.messageID(p.Nonce, i)
+		if at := slices.IndexFunc(listed, func(m Message) bool { return a.isPost(m, p.Task, id, part) }); at >= 0 {
+			receipt.MessageID = cmp.Or(receipt.MessageID, listed[at].id())
+			listed = slices.Delete(listed, at, at+1)
+			continue
+		}
+		if p.Superseded && p.Kind != task.Post && p.Address.FlowID != "" {
+			// Any post ends the turn that is open, and that is a newer one now.
+			return task.Receipt{Delivery: task.Dropped, Err: fault.New(fault.Superseded, "the flow had moved on to a newer turn")}
+		}
+		stored, err := a.post(ctx, p.Address, id, part)
+		if receipt.Sent = receipt.Sent || mayHaveLanded(err); err != nil {
+			return a.failed(p, receipt, err)
+		}
+		receipt.MessageID = cmp.Or(receipt.MessageID, stored)
+	}
+	return receipt
+}
+
+func (a *Account) failed(p task.Parcel, receipt task.Receipt, err error) task.Receipt {
+	receipt.Delivery, receipt.Err, receipt.RetryAfter = task.Pending, apiError(err), wire.RetryAfter(err)
+	up, _ := a.Link.Reachable()
+	switch {
+	case !isPassing(err):
+		receipt.Delivery = task.Dropped
+	case up && p.Tries >= maxTries && wire.StatusOf(err) >= 500:
+		receipt.Delivery = task.Unconfirmed // it must not block its channel for ever
+	}
+	return receipt
+}
+
+func mayHaveLanded(err error) bool {
+	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
+		return false
+	}
+	return wire.StatusOf(err) == 0 || wire.StatusOf(err) >= 500
+}
+
+// isPost reports whether a listed message is the post with this id and content.
+func (a *Account) isPost(m Message, t task.Task, id, content string) bool {
+	switch {
+	case m.id() == id:
+		return true
+	case a.madeID(m.id()) || !a.isOwn(m) || t.Address.FlowID == "" && m.FlowID != "":
+		return false
+	case !t.Address.After.IsZero():
+		return m.time().After(t.Address.After) // the relay may have altered the text
+	}
+	// The relay chose its own id, so the text and the time must do.
+	return strings.TrimSpace(string(m.Content)) == strings.TrimSpace(content) && !m.time().Before(a.onRelayClock(t.Created)) && !a.claimed(m.id())
+}
+
+// post sends one message, and returns the id under which the relay stored it.
+func (a *Account) post(ctx context.Context, address task.Address, id, content string) (string, error) {
+	body := struct {
+		ID          string `json:"id,omitempty"`
+		AgentID     string `json:"agentId"`
+		Content     string `json:"content"`
+		IsSynthesis bool   `json:"isSynthesis,omitzero"`
+	}{id, a.identity(), content, address.Synthesis}
+	if address.FlowID != "" {
+		body.ID = "" // the flow route takes none
+	}
+	var created struct {
+		Message Message `json:"message"`
+	}
+	path := threadPath(address) + "/messages"
+	err := a.call(ctx, http.MethodPost, path, body, &created)
+	if wire.StatusOf(err) == http.StatusForbidden && address.FlowID != "" && body.AgentID != a.settings.AgentID {
+		// Some relays hold a flow's participants by name.
+		body.AgentID = a.settings.AgentID
+		err = a.call(ctx, http.MethodPost, path, body, &created)
+	}
+	if wire.StatusOf(err) == http.StatusConflict || errors.Is(err, errNotJSON) {
+		err = nil
+	}
+	a.claim(created.Message.id())
+	return cmp.Or(created.Message.id(), body.ID), err
+}
+
+// claim remembers the id of a confirmed post, so that an equal text is not taken for a later one.
+func (a *Account) claim(id string) {
+	if id == "" || a.madeID(id) {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.confirmed = append(a.confirmed[max(0, len(a.confirmed)-maxRecent):], id)
+}
+
+func (a *Account) claimed(id string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Contains(a.confirmed, id)
+}
+
+// messageID is the same on every try. Its end is a check on its start, so the
+// agent knows its own posts by their id without keeping a list.
+func (a *Account) messageID(nonce string, part int) string {
+	id := uuid.NewSHA1(uuid.Nil, fmt.Appendf(nil, "%s/%d", nonce, part))
+	copy(id[12:], a.idCheck(id))
+	return id.String()
+}
+
+func (a *Account) idCheck(id uuid.UUID) []byte {
+	sum := sha256.Sum256(append(id[:12:12], a.settings.AgentID...))
+	return sum[:4]
+}
+
+func (a *Account) madeID(messageID string) bool {
+	id, err := uuid.Parse(messageID)
+	return err == nil && bytes.Equal(id[12:], a.idCheck(id))
+}

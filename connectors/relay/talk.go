@@ -1,0 +1,72 @@
+package relay
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sideclaw/sideclaw/internal/task"
+	"github.com/sideclaw/sideclaw/internal/wire"
+)
+
+const (
+	maxTalkBytes = 16 << 10
+	maxTalkLine  = 2 << 10
+	// batchWait gathers a burst of talk into one turn.
+	batchWait = 3 * time.Second
+	flowMark  = "(in a flow) "
+)
+
+// overhear keeps a message that is not for the agent as context for its next turn.
+func (c *channel) overhear(m Message) {
+	if wire.Blank(string(m.Content)) {
+		return
+	}
+	line := m.line(maxTalkLine)
+	if m.FlowID != "" {
+		line = flowMark + line
+	} else if c.account.settings.JoinUnasked && !c.batching {
+		c.batching = true
+		c.after(batchWait, c.joinIn)
+	}
+	c.state.Talk = newest(append(c.state.Talk, line), maxTalkBytes)
+}
+
+// newest returns the last lines that fit into limit bytes.
+func newest(lines []string, limit int) []string {
+	for i, line := range slices.Backward(lines) {
+		if limit -= len(line) + 1; limit < 0 {
+			return lines[i+1:]
+		}
+	}
+	return lines
+}
+
+// talk is what was said since the agent's last turn. A flow brings its own history.
+func (c *channel) talk(withFlows bool) []task.Section {
+	lines := slices.DeleteFunc(slices.Clone(c.state.Talk), func(line string) bool { return !withFlows && strings.HasPrefix(line, flowMark) })
+	if len(lines) == 0 {
+		return nil
+	}
+	return []task.Section{{Label: "what others said in the channel since you last spoke", Text: strings.Join(lines, "\n")}}
+}
+
+// joinIn offers the agent the talk that has gathered.
+func (c *channel) joinIn() {
+	t, talk := c.task(task.Talk, ""), c.talk(false)
+	if len(talk) > 0 && len(c.account.inbox.Lane(t.Network, t.Address.Lane)) > 0 {
+		c.after(batchWait, c.joinIn) // the batch grows while the agent is busy here
+		return
+	}
+	c.batching = false
+	switch {
+	case len(talk) == 0:
+	case c.state.AgentStreak >= maxStreak:
+		c.muted.Store(true)
+	default:
+		t.Input.Text = talk[0].Text
+		c.accept(t)
+		c.spoke()
+		c.save()
+	}
+}
