@@ -1,0 +1,171 @@
+// Package server serves the API on one port: gRPC, REST, MCP, the console and telemetry.
+package server
+
+import (
+	"context"
+	_ "embed"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+
+	"github.com/sideclaw/sideclaw/connectors/hub"
+	"github.com/sideclaw/sideclaw/connectors/openclaw"
+	"github.com/sideclaw/sideclaw/connectors/relay"
+	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
+	"github.com/sideclaw/sideclaw/internal/access"
+	"github.com/sideclaw/sideclaw/internal/bridge"
+	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/internal/metrics"
+	"github.com/sideclaw/sideclaw/server/console"
+	"github.com/sideclaw/sideclaw/server/mcp"
+)
+
+const (
+	// maxRequestBytes bounds a body or a gRPC message. It fits a megabyte of text however it is escaped.
+	maxRequestBytes = 8 << 20
+	maxHeaderBytes  = 64 << 10
+	// closeWait is how long answers that are being written get at the end.
+	closeWait = time.Second
+)
+
+//go:embed openapi/sideclaw.swagger.json
+var openAPI []byte
+
+// Options is what the services work with.
+type Options struct {
+	Settings config.Settings
+	Bridge   *bridge.Bridge
+	// Hub is nil when none is configured.
+	Hub     *hub.Hub
+	Relays  []*relay.Account
+	Gateway *openclaw.Gateway
+	Metrics *metrics.Metrics
+	Log     *slog.Logger
+	// Demo, if set, is served under /demo/.
+	Demo http.Handler
+}
+
+// Server is the API.
+type Server struct {
+	Options
+	listener *splitter
+	guard    guard
+	started  time.Time
+	calls    atomic.Int64
+	draining atomic.Bool
+	health   *health.Server
+	grpc     *grpc.Server
+	http     *http.Server
+	// telemetry serves probes and metrics on an address of their own.
+	telemetry *http.Server
+	serving   sync.WaitGroup
+}
+
+// Start serves on listener and, if it is not nil, on telemetry, until Close.
+func Start(options Options, listener, telemetry net.Listener) *Server {
+	s := &Server{Options: options, listener: split(listener), guard: guard{options.Settings.API}, started: time.Now(), health: health.NewServer()}
+	s.grpc = grpc.NewServer(
+		grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.streaming),
+		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(maxHeaderBytes), grpc.ConnectionTimeout(firstBytesWait),
+		// Clients may keep a three-minute call alive with pings.
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+	)
+	services := &inProcess{server: s, methods: map[string]method{}}
+	pb.RegisterStatusServiceServer(services, statusService{Server: s})
+	pb.RegisterSearchServiceServer(services, searchService{Server: s})
+	pb.RegisterDelegateServiceServer(services, delegateService{Server: s})
+	pb.RegisterRelayPostServiceServer(services, relayPostService{Server: s})
+	pb.RegisterTaskServiceServer(services, taskService{Server: s})
+	pb.RegisterChannelServiceServer(services, channelService{Server: s})
+	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
+	reflection.Register(s.grpc)
+
+	scrape := s.Metrics.Handler(s.snapshot)
+	s.http = s.newHTTPServer(s.routes(services, scrape))
+	s.serving.Go(s.listener.serve)
+	s.serving.Go(func() { _ = s.grpc.Serve(s.listener.grpc) })
+	s.serving.Go(func() { _ = s.http.Serve(s.listener.http) })
+	if telemetry != nil {
+		s.telemetry = s.newHTTPServer(s.telemetryRoutes(scrape))
+		s.serving.Go(func() { _ = s.telemetry.Serve(telemetry) })
+	}
+	return s
+}
+
+// newHTTPServer sets no write timeout: a delegation takes minutes, and a watch has no end.
+func (s *Server) newHTTPServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler: handler, ReadHeaderTimeout: firstBytesWait, ReadTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
+		MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+	}
+}
+
+func (s *Server) routes(services grpc.ClientConnInterface, scrape http.Handler) http.Handler {
+	mux := s.telemetryRoutes(s.guard.admit(access.Read, scrape))
+	mux.Handle("/", s.guard.admit("", restGateway(services)))
+	mux.Handle("/mcp", s.guard.admit("", mcp.Owner(services)))
+	mux.Handle("/mcp/guest", s.guard.admit("", mcp.Guest(services, s.Bridge.GuestTurn, s.Settings.Guest.MayDelegate)))
+	mux.Handle("GET /openapi.json", s.guard.admit("", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(openAPI)
+	})))
+	// The page holds no data. A local browser gets it without a token, so that it can ask for one.
+	pageGuard := s.guard
+	pageGuard.RequireToken = false
+	page := pageGuard.admit("", console.Handler())
+	mux.Handle("GET /{$}", page)
+	mux.Handle("GET /console/", page)
+	if s.Demo != nil {
+		mux.Handle("/demo/", s.guard.admit(access.Post, s.Demo))
+	}
+	return mux
+}
+
+// telemetryRoutes has the probes, which no link affects: a hub outage must not restart a pod.
+func (s *Server) telemetryRoutes(scrape http.Handler) *http.ServeMux {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", scrape)
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		switch {
+		case s.draining.Load():
+			http.Error(w, "shutting down", http.StatusServiceUnavailable)
+		case s.Bridge.Journal.Err() != nil:
+			http.Error(w, "the journal cannot be written", http.StatusServiceUnavailable)
+		default:
+			_, _ = w.Write([]byte("ok\n"))
+		}
+	})
+	return mux
+}
+
+// Drain tells probes that sideclaw is on its way down. Calls still work.
+func (s *Server) Drain() {
+	s.draining.Store(true)
+	s.health.Shutdown()
+}
+
+// Close stops serving.
+func (s *Server) Close() {
+	_ = s.listener.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
+	defer cancel()
+	defer context.AfterFunc(ctx, s.grpc.Stop)()
+	s.serving.Go(s.grpc.GracefulStop)
+	for _, server := range []*http.Server{s.http, s.telemetry} {
+		if server != nil {
+			_ = server.Shutdown(ctx)
+			_ = server.Close()
+		}
+	}
+	s.serving.Wait()
+}
