@@ -1,0 +1,40 @@
+package sidecar
+
+import (
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// AddressFile, in the state folder, holds the API's URL on one line while sideclaw runs.
+const AddressFile = "api-url"
+
+func localURL(bound *net.TCPAddr, tls bool) string {
+	address := *bound
+	if address.IP.IsUnspecified() {
+		address.IP = net.IPv4(127, 0, 0, 1)
+	}
+	if tls {
+		return "https://" + address.String()
+	}
+	return "http://" + address.String()
+}
+
+// publishAddress renames the file into place, so that no reader sees half of it.
+func publishAddress(stateDir, url string) error {
+	path := filepath.Join(stateDir, AddressFile)
+	if err := os.WriteFile(path+".new", []byte(url+"\n"), 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+func withdrawAddress(stateDir string) { _ = os.Remove(filepath.Join(stateDir, AddressFile)) }
+
+// Address returns the URL that the sideclaw of a state folder recorded. After a
+// crash it may be stale, so only a call shows that something is there.
+func Address(stateDir string) (string, error) {
+	data, err := os.ReadFile(filepath.Join(stateDir, AddressFile))
+	return strings.TrimSpace(string(data)), err
+}

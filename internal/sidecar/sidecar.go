@@ -1,0 +1,134 @@
+// Package sidecar wires the settings into a running sideclaw.
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/sideclaw/sideclaw/connectors/hub"
+	"github.com/sideclaw/sideclaw/connectors/openclaw"
+	"github.com/sideclaw/sideclaw/connectors/relay"
+	"github.com/sideclaw/sideclaw/internal/bridge"
+	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/internal/journal"
+	"github.com/sideclaw/sideclaw/internal/metrics"
+	"github.com/sideclaw/sideclaw/internal/version"
+	"github.com/sideclaw/sideclaw/server"
+)
+
+// DrainLimit leaves time to close everything within 25 s of a SIGTERM.
+const DrainLimit = 20 * time.Second
+
+// Options is what a sidecar is made of.
+type Options struct {
+	Settings config.Settings
+	Log      *slog.Logger
+	// Demo, if set, is served under /demo/.
+	Demo http.Handler
+}
+
+// Sidecar is one running sideclaw.
+type Sidecar struct {
+	// URL is where the API can be reached from this machine.
+	URL string
+
+	stateDir  string
+	journal   *journal.Journal
+	bridge    *bridge.Bridge
+	server    *server.Server
+	links     sync.WaitGroup
+	dropLinks context.CancelFunc
+}
+
+// Start opens the state folder and the ports, resumes unfinished work, and dials every link.
+func Start(options Options) (_ *Sidecar, err error) {
+	settings, log := options.Settings, options.Log
+	if settings.Hub == nil && len(settings.Relays) == 0 {
+		return nil, errors.New("neither a hub nor a relay is configured; run `sideclaw init`, or try `sideclaw demo`")
+	}
+	// The journal's lock comes first: a second sideclaw must take nothing from the first.
+	s := &Sidecar{stateDir: settings.StateDir}
+	if s.journal, err = journal.Open(settings.StateDir, journal.DefaultRetention); err != nil {
+		return nil, err
+	}
+	var listener, telemetry net.Listener
+	defer func() {
+		if err != nil {
+			for _, open := range []net.Listener{listener, telemetry} {
+				if open != nil {
+					_ = open.Close()
+				}
+			}
+			_ = s.journal.Close()
+		}
+	}()
+	device, err := openclaw.LoadDevice(settings.StateDir)
+	if err != nil {
+		return nil, err
+	}
+	if listener, err = server.Listen(settings.API); err != nil {
+		return nil, err
+	}
+	if address := settings.API.TelemetryAddress; address != "" {
+		if telemetry, err = net.Listen("tcp", address); err != nil {
+			return nil, fmt.Errorf("cannot serve telemetry: %w", err)
+		}
+	}
+
+	parts := server.Options{Settings: settings, Metrics: metrics.New(), Log: log, Demo: options.Demo}
+	parts.Gateway = openclaw.New(openclaw.Options{Settings: settings.Gateway, Guest: settings.Guest, Device: device, Version: version.String(), Log: log})
+	s.bridge = bridge.New(bridge.Options{
+		Journal: s.journal, Agent: parts.Gateway, Limits: settings.Limits, Observer: parts.Metrics, Log: log, LogText: settings.Log.MessageText,
+	})
+	parts.Bridge = s.bridge
+	supervisors := []func(context.Context){parts.Gateway.Supervise}
+	if settings.Hub != nil {
+		parts.Hub = hub.New(*settings.Hub, version.String(), s.bridge, log)
+		s.bridge.Attach(hub.Network, parts.Hub)
+		supervisors = append(supervisors, parts.Hub.Supervise)
+	}
+	for _, account := range settings.Relays {
+		connector := relay.New(account, s.bridge, s.journal, log)
+		s.bridge.Attach(connector.Network(), connector)
+		parts.Relays, supervisors = append(parts.Relays, connector), append(supervisors, connector.Supervise)
+	}
+	if err = s.bridge.Start(); err != nil {
+		return nil, err
+	}
+
+	bound := listener.Addr().(*net.TCPAddr)
+	s.URL = localURL(bound, settings.API.TLSCertFile != "")
+	if err := publishAddress(settings.StateDir, s.URL); err != nil {
+		log.Warn("the CLI and the skill will not find this sideclaw", "error", err)
+	}
+	ctx, dropLinks := context.WithCancel(context.Background())
+	s.dropLinks = dropLinks
+	for _, supervise := range supervisors {
+		s.links.Go(func() { supervise(ctx) })
+	}
+	s.server = server.Start(parts, listener, telemetry)
+	if asked := settings.API.Port; asked != 0 && asked != bound.Port {
+		log.Warn(fmt.Sprintf("PORT %d IS TAKEN: the API is on %d instead, and scripts with a fixed port will reach another program", asked, bound.Port))
+	}
+	log.Info("sideclaw is listening", "url", s.URL, "version", version.String())
+	return s, nil
+}
+
+// Stop lets running turns finish and go out until ctx ends, then closes
+// everything. What is left resumes at the next start.
+func (s *Sidecar) Stop(ctx context.Context) error {
+	s.server.Drain()
+	s.bridge.Drain(ctx)
+	s.bridge.Stop()
+	s.dropLinks()
+	withdrawAddress(s.stateDir)
+	s.server.Close()
+	s.links.Wait()
+	return s.journal.Close()
+}
