@@ -1,6 +1,7 @@
 package openclaw
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,10 @@ type row struct {
 	Provenance     struct {
 		SourceTool string `json:"sourceTool"`
 	} `json:"provenance"`
+	// An aborted half answer has the stop reason of a whole one.
+	Abort struct {
+		Aborted bool `json:"aborted"`
+	} `json:"openclawAbort"`
 	Meta struct {
 		ID        string `json:"id"`
 		Truncated bool   `json:"truncated"`
@@ -92,9 +97,20 @@ func (r *run) trace(ctx context.Context, conn *link.Conn) (found trace, err erro
 			InFlightRun struct {
 				RunID string `json:"runId"`
 			} `json:"inFlightRun"`
+			Pending struct {
+				Items []struct {
+					RunID string `json:"runId"`
+					State string `json:"state"`
+				} `json:"items"`
+			} `json:"pendingInputs"`
 		}](ctx, r.Gateway, conn, "chat.history", params)
 		if err != nil {
 			return trace{}, err
+		}
+		for _, input := range page.Pending.Items {
+			if input.State == "queued" && strings.HasPrefix(input.RunID, r.RunID) {
+				return trace{runID: input.RunID, active: true, activeID: input.RunID}, nil
+			}
 		}
 		if params.Offset == 0 {
 			found.active, found.activeID = page.SessionInfo.HasActiveRun, page.InFlightRun.RunID
@@ -125,6 +141,10 @@ type ending struct {
 	Status     string `json:"status"`
 	EndedAt    int64  `json:"endedAt"`
 	StopReason string `json:"stopReason"`
+	Error      string `json:"error"`
+	Reply      struct {
+		Disposition string `json:"disposition"`
+	} `json:"terminalReply"`
 }
 
 func (r *run) wait(ctx context.Context, conn *link.Conn, runID string, patience time.Duration) (ending, error) {
@@ -142,34 +162,31 @@ func (r *run) rejoin(ctx context.Context, conn *link.Conn) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	wasIdle := r.idle
+	if r.idle = !found.active; found.active {
+		_, err := r.wait(ctx, conn, cmp.Or(found.activeID, found.runID), time.Second)
+		return "", cmp.Or(err, errRunning)
+	}
 	if found.runID == "" {
 		return r.resend(ctx, conn)
-	}
-	if found.active {
-		_, err := r.wait(ctx, conn, found.runID, time.Second)
-		return "", errors.Join(errRunning, err)
 	}
 	end, err := r.wait(ctx, conn, found.runID, 0)
 	if err != nil {
 		return "", err
 	}
-	answered := found.last != nil && found.last.Role == "assistant" && found.last.StopReason != "toolUse"
+	ended := end.EndedAt != 0 && end.StopReason != stoppedByRestart
+	last := cmp.Or(found.last, &row{})
 	switch {
-	case end.EndedAt != 0 && !r.sawEnd:
-		// It may have ended between the two looks.
-		r.sawEnd = true
-		return r.rejoin(ctx, conn)
-	case end.EndedAt != 0 && end.Status == "timeout":
-		return "", errAborted // the history shows an aborted half answer as a whole one
-	case answered && (found.last.StopReason == "stop" || found.last.StopReason == "length"):
-		return r.wholeText(ctx, conn, *found.last)
-	case end.EndedAt != 0:
-		// The history leaves out a silent reply. The cached final response tells silence from failure.
-		return r.start(ctx, conn)
-	case !found.closed && time.Since(conn.UpSince()) < resumeWait:
+	case last.Role == "assistant" && (last.StopReason == "stop" || last.StopReason == "length") && !last.Abort.Aborted && (!ended || end.Status == "ok"):
+		return r.wholeText(ctx, conn, *last)
+	case !wasIdle:
+		return "", errRunning // the rows may have been read just before it ended
+	case ended && (end.Reply.Disposition == "silent" || end.Status == "ok"):
+		return "", nil // the history leaves out a silent reply
+	case !ended && !found.closed && time.Since(conn.UpSince()) < resumeWait:
 		return "", errRunning
-	case answered:
-		return "", fmt.Errorf("it ended with %q", r.scrub(found.last.StopReason))
+	case ended || last.Role == "assistant" && last.StopReason != "toolUse":
+		return "", fmt.Errorf("it ended without an answer (%s)", r.scrub(cmp.Or(end.Error, end.StopReason, last.StopReason)))
 	}
 	// The gateway runs an interrupted turn that it has not resumed, and refuses a finished one.
 	answer, err := r.start(ctx, conn)
@@ -179,7 +196,7 @@ func (r *run) rejoin(ctx context.Context, conn *link.Conn) (string, error) {
 	return answer, err
 }
 
-// resend sends a turn that the history does not show: it never arrived, or waits in the gateway's queue.
+// resend sends a turn that the history does not show: it never arrived, or never left the gateway's queue.
 func (r *run) resend(ctx context.Context, conn *link.Conn) (string, error) {
 	answer, err := r.start(ctx, conn)
 	if _, dropped := errors.AsType[*resendRefused](err); dropped && r.generation+1 < maxRunIDs {

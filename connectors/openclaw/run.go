@@ -20,6 +20,8 @@ const (
 	pollEvery = 250 * time.Millisecond
 	// maxRunIDs bounds how often a turn that a restart dropped from the gateway's queue is sent anew.
 	maxRunIDs = 4
+	// stoppedByRestart is the stop reason of a run that the gateway will resume.
+	stoppedByRestart = "restart"
 )
 
 // errRunning says that the gateway has the run and has not finished it.
@@ -32,8 +34,8 @@ type run struct {
 	agent, session string
 	// generation counts the run ids that a restart has used up.
 	generation int
-	// sawEnd says that agent.wait has reported the run's end.
-	sawEnd bool
+	// idle says that the last look at the history found the turn not running.
+	idle bool
 }
 
 func sessionKey(agent, conversation string) string { return "agent:" + agent + ":" + conversation }
@@ -74,9 +76,10 @@ type attachment struct {
 
 // runResult is either response to "agent".
 type runResult struct {
-	Status  string `json:"status"`
-	Summary string `json:"summary"`
-	Result  struct {
+	Status     string `json:"status"`
+	Summary    string `json:"summary"`
+	StopReason string `json:"stopReason"`
+	Result     struct {
 		Payloads []struct {
 			Text        string `json:"text"`
 			IsError     bool   `json:"isError"`
@@ -174,7 +177,7 @@ func (r *run) start(ctx context.Context, conn *link.Conn) (string, error) {
 	}
 	refused, _ := errors.AsType[*refusal](err)
 	switch {
-	case result.Status == "in_flight":
+	case result.Status == "in_flight" || cmp.Or(result.StopReason, result.Result.Meta.StopReason) == stoppedByRestart:
 		return "", errRunning
 	case refused != nil && again && !accepted && result.Status == "" && refused.Code == "UNAVAILABLE" && !refused.passing():
 		return "", &resendRefused{refused}
@@ -200,10 +203,10 @@ func (r *run) answerOf(final runResult) (string, error) {
 		}
 	}
 	switch {
-	case meta.Error.Kind == "incomplete_turn" && meta.RawText != "" && text.IsSilence(meta.RawText):
+	case meta.Error.Kind == "incomplete_turn" && text.IsSilence(meta.RawText):
 		return "", nil
-	case final.Summary == "aborted" && meta.StopReason == "":
-		return "", errAborted
+	case final.Summary == "aborted":
+		return "", errors.New("it was aborted on the gateway")
 	case final.Status == "timeout":
 		return "", fault.New(fault.Timeout, "the gateway ended the run")
 	case final.Status != "ok" || meta.Aborted || meta.StopReason == "error" || len(errorTexts) > 0 && len(texts) == 0:
@@ -211,5 +214,3 @@ func (r *run) answerOf(final runResult) (string, error) {
 	}
 	return strings.Join(texts, "\n\n"), nil
 }
-
-var errAborted = errors.New("it was aborted on the gateway")

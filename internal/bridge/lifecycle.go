@@ -127,6 +127,13 @@ func (b *Bridge) Stop() {
 	// The first commit ends the admissions that would still start a worker.
 	_ = b.Journal.Commit()
 	b.workers.Wait()
+	b.mu.Lock()
+	for _, e := range b.live {
+		if e.task.IsOver() {
+			b.retire(e) // a last try, if the disk was full
+		}
+	}
+	b.mu.Unlock()
 	_ = b.Journal.Commit()
 	close(b.closed)
 }

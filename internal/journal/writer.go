@@ -10,8 +10,9 @@ import (
 
 const (
 	// lazyDelay is how long a write that nobody waits for may wait for company.
-	lazyDelay = 250 * time.Millisecond
-	tidyEvery = time.Hour
+	lazyDelay    = 250 * time.Millisecond
+	tidyEvery    = time.Hour
+	recheckEvery = 5 * time.Second
 )
 
 var errClosed = errors.New("the journal is closed")
@@ -97,13 +98,16 @@ func (j *Journal) startWriter() {
 			select {
 			case <-w.wake:
 			case <-tidy.C:
+				tidy.Reset(tidyEvery)
 				j.enqueue(write{changes: []Change{j.tidy}})
 			}
 			w.mu.Lock()
 			batch := w.waiting
 			w.waiting, closed = nil, w.closed
 			w.mu.Unlock()
-			j.flush(batch)
+			if j.flush(batch); j.Err() != nil {
+				tidy.Reset(recheckEvery) // so that Err clears even if no more work comes
+			}
 		}
 	}()
 }

@@ -58,7 +58,7 @@ const (
 var States = []State{Queued, Working, Completed, InputRequired, Failed, Canceled, Unknown}
 
 // IsOutcome reports whether work on the task has ended.
-func (s State) IsOutcome() bool { return s != Queued && s != Working }
+func (s State) IsOutcome() bool { return s != "" && s != Queued && s != Working }
 
 // Trust decides which agent a sender gets.
 type Trust string
