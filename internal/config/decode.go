@@ -42,7 +42,7 @@ func (r *report) decode(n node, dst reflect.Value) {
 	}
 	var known []string
 	for field := range dst.Type().Fields() {
-		known = append(known, strings.TrimSuffix(field.Tag.Get("json"), ",omitzero"))
+		known = append(known, keyOf(field))
 	}
 	for _, key := range n.keys() {
 		if i := slices.Index(known, key); i >= 0 {
@@ -51,6 +51,10 @@ func (r *report) decode(n node, dst reflect.Value) {
 			r.wrong(n.get(key), "is not a setting; %s", suggest(key, known))
 		}
 	}
+}
+
+func keyOf(field reflect.StructField) string {
+	return strings.TrimSuffix(field.Tag.Get("json"), ",omitzero")
 }
 
 // written returns a single value as text, with its ${VAR} still in it.

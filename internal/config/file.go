@@ -11,7 +11,7 @@ import (
 
 // File is sideclaw's own file as it is written: ${VAR} is not expanded, secret
 // files are not read, and a zero field is absent. It holds secrets in the
-// clear, so do not log it.
+// clear, so do not log it. An env tag names the variable that [Gather] takes in.
 type File struct {
 	Hub     HubFile              `json:"hub,omitzero"`
 	Relays  map[string]RelayFile `json:"relays,omitzero"`
@@ -25,69 +25,69 @@ type File struct {
 // HubFile is the written form of [Hub].
 type HubFile struct {
 	Enabled      Value[bool]     `json:"enabled,omitzero"`
-	APIKey       string          `json:"apiKey,omitzero"`
-	APIKeyFile   string          `json:"apiKeyFile,omitzero"`
-	AgentName    string          `json:"agentName,omitzero"`
-	HubURL       string          `json:"hubUrl,omitzero"`
-	APIURL       string          `json:"apiUrl,omitzero"`
-	Visibility   string          `json:"visibility,omitzero"`
-	TrustedUsers Value[[]string] `json:"trustedUsers,omitzero"`
+	APIKey       string          `json:"apiKey,omitzero" env:"SOCIETY_AI_API_KEY"`
+	APIKeyFile   string          `json:"apiKeyFile,omitzero" env:"SOCIETY_AI_API_KEY_FILE"`
+	AgentName    string          `json:"agentName,omitzero" env:"SOCIETY_AI_AGENT_NAME"`
+	HubURL       string          `json:"hubUrl,omitzero" env:"SOCIETY_AI_HUB_URL"`
+	APIURL       string          `json:"apiUrl,omitzero" env:"SOCIETY_AI_API_URL"`
+	Visibility   string          `json:"visibility,omitzero" env:"SOCIETY_AI_VISIBILITY"`
+	TrustedUsers Value[[]string] `json:"trustedUsers,omitzero" env:"SOCIETY_AI_TRUSTED_USERS"`
 }
 
 // RelayFile is the written form of [Relay].
 type RelayFile struct {
 	Enabled         Value[bool]     `json:"enabled,omitzero"`
-	RelayURL        string          `json:"relayUrl,omitzero"`
-	Token           string          `json:"token,omitzero"`
-	TokenFile       string          `json:"tokenFile,omitzero"`
-	AgentID         string          `json:"agentId,omitzero"`
-	AgentUUID       string          `json:"agentUuid,omitzero"`
-	Channels        Value[[]string] `json:"channels,omitzero"`
-	TrustedChannels Value[[]string] `json:"trustedChannels,omitzero"`
-	JoinUnasked     Value[bool]     `json:"joinUnasked,omitzero"`
+	RelayURL        string          `json:"relayUrl,omitzero" env:"ARP_RELAY_URL"`
+	Token           string          `json:"token,omitzero" env:"ARP_TOKEN"`
+	TokenFile       string          `json:"tokenFile,omitzero" env:"ARP_TOKEN_FILE"`
+	AgentID         string          `json:"agentId,omitzero" env:"ARP_AGENT_ID"`
+	AgentUUID       string          `json:"agentUuid,omitzero" env:"ARP_AGENT_UUID"`
+	Channels        Value[[]string] `json:"channels,omitzero" env:"ARP_CHANNELS"`
+	TrustedChannels Value[[]string] `json:"trustedChannels,omitzero" env:"ARP_TRUSTED_CHANNELS"`
+	JoinUnasked     Value[bool]     `json:"joinUnasked,omitzero" env:"ARP_JOIN_UNASKED"`
 }
 
 // GatewayFile is the written form of [Gateway].
 type GatewayFile struct {
-	URL       string `json:"url,omitzero"`
-	Token     string `json:"token,omitzero"`
-	TokenFile string `json:"tokenFile,omitzero"`
-	Agent     string `json:"agent,omitzero"`
+	URL       string `json:"url,omitzero" env:"OPENCLAW_GATEWAY_URL"`
+	Token     string `json:"token,omitzero" env:"OPENCLAW_GATEWAY_TOKEN"`
+	TokenFile string `json:"tokenFile,omitzero" env:"OPENCLAW_GATEWAY_TOKEN_FILE"`
+	Agent     string `json:"agent,omitzero" env:"SIDECLAW_AGENT"`
 }
 
 // APIFile is the written form of [API].
 type APIFile struct {
-	Host             string      `json:"host,omitzero"`
-	Port             Value[int]  `json:"port,omitzero"`
-	Secret           string      `json:"secret,omitzero"`
-	SecretFile       string      `json:"secretFile,omitzero"`
-	RequireToken     Value[bool] `json:"requireToken,omitzero"`
-	TLSCertFile      string      `json:"tlsCertFile,omitzero"`
-	TLSKeyFile       string      `json:"tlsKeyFile,omitzero"`
-	TelemetryAddress string      `json:"telemetryAddress,omitzero"`
+	Host             string      `json:"host,omitzero" env:"SIDECLAW_API_HOST"`
+	Port             Value[int]  `json:"port,omitzero" env:"SOCIETY_AI_API_PORT"`
+	Secret           string      `json:"secret,omitzero" env:"SIDECLAW_API_SECRET"`
+	SecretFile       string      `json:"secretFile,omitzero" env:"SIDECLAW_API_SECRET_FILE"`
+	RequireToken     Value[bool] `json:"requireToken,omitzero" env:"SIDECLAW_API_REQUIRE_TOKEN"`
+	TLSCertFile      string      `json:"tlsCertFile,omitzero" env:"SIDECLAW_TLS_CERT_FILE"`
+	TLSKeyFile       string      `json:"tlsKeyFile,omitzero" env:"SIDECLAW_TLS_KEY_FILE"`
+	TelemetryAddress string      `json:"telemetryAddress,omitzero" env:"SIDECLAW_TELEMETRY_ADDRESS"`
 }
 
 // GuestFile is the written form of [Guest].
 type GuestFile struct {
-	Agent       string          `json:"agent,omitzero"`
-	Tools       Value[[]string] `json:"tools,omitzero"`
-	MayDelegate Value[bool]     `json:"mayDelegate,omitzero"`
+	Agent       string          `json:"agent,omitzero" env:"SIDECLAW_GUEST_AGENT"`
+	Tools       Value[[]string] `json:"tools,omitzero" env:"SIDECLAW_GUEST_TOOLS"`
+	MayDelegate Value[bool]     `json:"mayDelegate,omitzero" env:"SIDECLAW_GUEST_MAY_DELEGATE"`
 }
 
 // LimitsFile is the written form of [Limits].
 type LimitsFile struct {
-	ConcurrentTurns   Value[int] `json:"concurrentTurns,omitzero"`
-	QueuedTasks       Value[int] `json:"queuedTasks,omitzero"`
-	TurnTimeout       string     `json:"turnTimeout,omitzero"`
-	GuestTurnsPerDay  Value[int] `json:"guestTurnsPerDay,omitzero"`
-	DelegationsPerDay Value[int] `json:"delegationsPerDay,omitzero"`
+	ConcurrentTurns   Value[int] `json:"concurrentTurns,omitzero" env:"SIDECLAW_CONCURRENT_TURNS"`
+	QueuedTasks       Value[int] `json:"queuedTasks,omitzero" env:"SIDECLAW_QUEUED_TASKS"`
+	TurnTimeout       string     `json:"turnTimeout,omitzero" env:"SIDECLAW_TURN_TIMEOUT"`
+	GuestTurnsPerDay  Value[int] `json:"guestTurnsPerDay,omitzero" env:"SIDECLAW_GUEST_TURNS_PER_DAY"`
+	DelegationsPerDay Value[int] `json:"delegationsPerDay,omitzero" env:"SIDECLAW_DELEGATIONS_PER_DAY"`
 }
 
 // LogFile is the written form of [Log].
 type LogFile struct {
-	Level       string      `json:"level,omitzero"`
-	Format      string      `json:"format,omitzero"`
-	MessageText Value[bool] `json:"messageText,omitzero"`
+	Level       string      `json:"level,omitzero" env:"SIDECLAW_LOG_LEVEL"`
+	Format      string      `json:"format,omitzero" env:"SIDECLAW_LOG_FORMAT"`
+	MessageText Value[bool] `json:"messageText,omitzero" env:"SIDECLAW_LOG_MESSAGE_TEXT"`
 }
 
 // Value is a switch, number or list in a [File]. The zero value is absent.

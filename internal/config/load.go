@@ -17,6 +17,8 @@ type Options struct {
 	Port                       *int
 	// Getenv also gives the home folder. Nil means os.Getenv.
 	Getenv func(string) string
+	// Draft, from [Gather], stands in for the own file and for the variables that it took in.
+	Draft *File
 }
 
 // loader holds the sources of one Load.
@@ -33,6 +35,8 @@ type loader struct {
 	unreadDotEnv string
 	// expanded counts the bytes that variables have supplied.
 	expanded int
+	// drafted hides the variables that Options.Draft stands in for.
+	drafted map[string]bool
 }
 
 func newLoader(options Options) *loader {
@@ -116,6 +120,10 @@ func (l *loader) readOwn(stateDir string) Path {
 		path = filepath.Join(stateDir, "config.json5")
 	}
 	found := lookAt(path)
+	if l.options.Draft != nil {
+		l.useDraft(path)
+		return found
+	}
 	if named.isSet() && !found.Exists {
 		l.wrong(named, "%s does not exist", path)
 	}

@@ -9,8 +9,8 @@ import (
 const (
 	defaultHubURL = "wss://api.societyai.com/ws/agents"
 	hubSocketPath = "/ws/agents"
-	// envAccount is the relay account that the ARP_ variables describe.
-	envAccount  = "default"
+	// EnvAccount is the relay account that the ARP_ variables describe.
+	EnvAccount  = "default"
 	maxAccounts = 1000
 )
 
@@ -76,6 +76,10 @@ func (l *loader) hubURLs(sources ...[2]node) (socket, rest string) {
 	return socket, "http" + strings.TrimPrefix(rest, "ws")
 }
 
+func (l *loader) hasEnvAccount() bool {
+	return first(l.env("ARP_RELAY_URL"), l.env("ARP_AGENT_ID")).isSet() || l.envSecret("ARP_TOKEN").isSet()
+}
+
 func (l *loader) relays() (relays []Relay) {
 	own, channel := l.own.get("relays"), l.openclaw.get("channels", "arp")
 	names := own.keys()
@@ -85,8 +89,8 @@ func (l *loader) relays() (relays []Relay) {
 		}
 		names = append(names, accounts.keys()...)
 	}
-	if first(l.env("ARP_RELAY_URL"), l.env("ARP_AGENT_ID")).isSet() || l.envSecret("ARP_TOKEN").isSet() {
-		names = append(names, envAccount)
+	if l.hasEnvAccount() {
+		names = append(names, EnvAccount)
 	}
 	slices.Sort(names)
 	if names = slices.Compact(names); len(names) > maxAccounts {
@@ -119,7 +123,7 @@ func (l *loader) relay(name string, own, plugin node) Relay {
 	// Other accounts have no variables.
 	env := func(string) node { return node{} }
 	var envToken secretSource
-	if name == envAccount {
+	if name == EnvAccount {
 		env, envToken = l.env, l.envSecret("ARP_TOKEN")
 	}
 	pick := func(variable, key string) node { return first(env(variable), own.get(key), plugin.get(key)) }

@@ -61,12 +61,21 @@ func (l *loader) readDotEnv(dir, name string, trusted bool) {
 	}
 }
 
-// env returns a variable of the process.
-func (l *loader) env(name string) node { return node{key: name, value: l.getenv(name), literal: true} }
+// env returns a variable of the process that is a setting.
+func (l *loader) env(name string) node {
+	if l.drafted[name] {
+		return node{key: name}
+	}
+	return l.processVariable(name)
+}
+
+func (l *loader) processVariable(name string) node {
+	return node{key: name, value: l.getenv(name), literal: true}
+}
 
 // variable looks name up in all the places where OpenClaw would.
 func (l *loader) variable(name string) node {
-	return first(l.env(name), l.dotEnv[name], l.openclaw.get("env", "vars", name), l.openclaw.get("env", name))
+	return first(l.processVariable(name), l.dotEnv[name], l.openclaw.get("env", "vars", name), l.openclaw.get("env", name))
 }
 
 // lookup returns the value of a variable that a file refers to.
