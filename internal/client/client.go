@@ -2,40 +2,52 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/url"
+	"path/filepath"
+	"strings"
 	"time"
 
+	bolt "go.etcd.io/bbolt"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
 
 	"github.com/sideclaw/sideclaw/internal/access"
 	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/sidecar"
 	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
-// maxResponseBytes fits the largest task that the API returns.
-const maxResponseBytes = 64 << 20
+const (
+	// maxResponseBytes fits the largest task that the API returns.
+	maxResponseBytes = 64 << 20
+	// scheme leaves the host's name to the dialer, which is quicker than gRPC's resolver.
+	scheme = "passthrough:///"
+)
 
-// ErrNotRunning says that no sideclaw has recorded an address in the state folder.
+// ErrNotRunning says that no sideclaw is using the state folder.
 var ErrNotRunning = errors.New("sideclaw is not running")
 
 // Local connects to the sideclaw of these settings' state folder. If the
 // settings hold the API secret, it signs its own token.
-func Local(settings config.Settings) (*grpc.ClientConn, error) {
+func Local(settings config.Settings) (*grpc.ClientConn, error) { return local(settings, "") }
+
+func local(settings config.Settings, token string) (*grpc.ClientConn, error) {
 	address, err := sidecar.Address(settings.StateDir)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || err == nil && isAbandoned(settings.StateDir) {
 		return nil, fmt.Errorf("%w with the state folder %s", ErrNotRunning, settings.StateDir)
 	} else if err != nil {
 		return nil, err
 	}
-	token := ""
-	if settings.API.Secret.IsSet() {
+	if token == "" && settings.API.Secret.IsSet() {
 		if token, err = access.Issue(settings.API.Secret, "cli", access.Scopes, 24*time.Hour); err != nil {
 			return nil, err
 		}
@@ -43,21 +55,33 @@ func Local(settings config.Settings) (*grpc.ClientConn, error) {
 	return Dial(address, token, settings.API.TLSCertFile)
 }
 
+// isAbandoned reports whether nobody holds the journal's lock. The address is then
+// left from a crash, and its port may belong to another agent's sideclaw by now.
+func isAbandoned(stateDir string) bool {
+	db, err := bolt.Open(filepath.Join(stateDir, journal.FileName), 0, &bolt.Options{ReadOnly: true, Timeout: time.Nanosecond})
+	return err == nil && db.Close() == nil
+}
+
 // Dial connects to the API at a URL. token and certFile, the one certificate to trust, may be empty.
 func Dial(address, token, certFile string) (*grpc.ClientConn, error) {
 	target, err := url.Parse(address)
-	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
+	if err != nil || target.Hostname() == "" || target.Scheme != "http" && target.Scheme != "https" ||
+		target.User != nil || strings.Trim(target.Path, "/")+target.RawQuery != "" {
 		return nil, errors.New("the API's address must look like http://127.0.0.1:19791")
 	}
-	transport := insecure.NewCredentials()
+	transport, port := insecure.NewCredentials(), "80"
 	if target.Scheme == "https" {
-		transport = credentials.NewTLS(wire.PinnedTo(certFile))
+		transport, port = credentials.NewTLS(wire.PinnedTo(certFile)), "443"
 	}
-	options := []grpc.DialOption{grpc.WithTransportCredentials(transport), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes))}
+	options := []grpc.DialOption{
+		grpc.WithTransportCredentials(transport), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)),
+		// A watch must notice a sideclaw that has vanished without a word.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second}),
+	}
 	if token != "" {
 		options = append(options, grpc.WithPerRPCCredentials(bearer(token)))
 	}
-	return grpc.NewClient("passthrough:///"+target.Host, options...)
+	return grpc.NewClient(scheme+net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), port)), options...)
 }
 
 type bearer string
