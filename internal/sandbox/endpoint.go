@@ -148,6 +148,15 @@ func (e *Endpoint) SendRaw(frame string) {
 // Cut drops every WebSocket at once, with no close frame.
 func (e *Endpoint) Cut() { e.eachSocket(func(s *socket) { s.cut() }) }
 
+// CutHTTP drops every plain HTTP connection, idle or not, and leaves the WebSockets.
+func (e *Endpoint) CutHTTP() {
+	e.netMu.Lock()
+	defer e.netMu.Unlock()
+	for conn := range e.conns {
+		_ = conn.Close()
+	}
+}
+
 // CloseSockets ends every WebSocket with a close code.
 func (e *Endpoint) CloseSockets(code int, reason string) {
 	e.eachSocket(func(s *socket) { s.close(code, reason) })
@@ -158,10 +167,8 @@ func (e *Endpoint) CloseSockets(code int, reason string) {
 func (e *Endpoint) GoAway() {
 	e.netMu.Lock()
 	e.away = true
-	for conn := range e.conns {
-		_ = conn.Close()
-	}
 	e.netMu.Unlock()
+	e.CutHTTP()
 	e.Cut()
 }
 
