@@ -181,7 +181,7 @@ func (r *run) rejoin(ctx context.Context, conn *link.Conn) (string, error) {
 		return r.wholeText(ctx, conn, *last)
 	case !wasIdle:
 		return "", errRunning // the rows may have been read just before it ended
-	case ended && (end.Reply.Disposition == "silent" || end.Status == "ok"):
+	case ended && (end.Reply.Disposition == "silent" || end.Reply.Disposition == "empty" && last.Role != "assistant" && end.StopReason == "" || end.Status == "ok"):
 		return "", nil // the history leaves out a silent reply
 	case !ended && !found.closed && time.Since(conn.UpSince()) < resumeWait:
 		return "", errRunning

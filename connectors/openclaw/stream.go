@@ -10,7 +10,7 @@ import (
 
 // hazards start what must not be shown: reasoning, local paths, directives, silence.
 var hazards = []string{
-	"<think", "</think", "<thought", "</thought", "<reasoning", "</reasoning", "<antthinking", "<", "<mm:", "<final",
+	"<think", "</think", "<thought", "</thought", "<reasoning", "</reasoning", "<ant", "<mm:", "<final",
 	"<tool_call", "<function_call", "[[reply_to", "[[audio_as_voice", "media:", "no_reply",
 }
 
