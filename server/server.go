@@ -75,7 +75,8 @@ func Start(options Options, listener, telemetry net.Listener) *Server {
 	s := &Server{Options: options, listener: split(listener), guard: guard{options.Settings.API}, started: time.Now(), health: health.NewServer()}
 	s.grpc = grpc.NewServer(
 		grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.streaming),
-		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(maxHeaderBytes), grpc.ConnectionTimeout(firstBytesWait),
+		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxConcurrentStreams(maxCalls),
+		grpc.MaxHeaderListSize(maxHeaderBytes), grpc.ConnectionTimeout(firstBytesWait),
 		// Clients may keep a three-minute call alive with pings.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	)

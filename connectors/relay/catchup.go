@@ -148,7 +148,7 @@ func (c *channel) catchUp() error {
 	}
 	if err == nil && began.Add(-overlap).UnixNano() > c.state.Cursor && c.state.Cursor != 0 {
 		c.state.Cursor = began.Add(-overlap).UnixNano() // a quiet channel is not read from the same place for ever
-		c.save()
+		c.unsaved = true
 	}
 	return nil
 }

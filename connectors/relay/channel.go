@@ -32,6 +32,8 @@ type channel struct {
 	state  *journalv1.RelayChannel
 	recent []*sighting
 	held   []*notice
+	// unsaved says that state has changed; it is saved once for each batch of work.
+	unsaved bool
 	// retrying says that another catch-up is scheduled, and batching that a talk turn is.
 	retrying, batching bool
 }
@@ -98,6 +100,9 @@ func (c *channel) work() {
 		for _, work := range batch {
 			work()
 		}
+		if c.unsaved {
+			c.save()
+		}
 	}
 }
 
@@ -113,7 +118,10 @@ func (a *Account) stateName() string {
 
 func (c *channel) stateName() string { return c.account.stateName() + "/" + c.id }
 
-func (c *channel) save() { c.account.journal.SaveState(c.stateName(), c.state) }
+func (c *channel) save() {
+	c.unsaved = false
+	c.account.journal.SaveState(c.stateName(), c.state)
+}
 
 // sessionPart is an id as a session key may hold it: the gateway lower-cases keys and splits them at colons.
 func sessionPart(id string) string {

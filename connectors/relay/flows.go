@@ -14,6 +14,7 @@ import (
 )
 
 const (
+	nothingToAdd    = "I have nothing to add this turn."
 	maxHistoryBytes = 128 << 10
 	maxRoleBytes    = 32 << 10
 	// turnRecheck paces the wait for a post that may or may not have ended a turn.
@@ -85,7 +86,7 @@ func (a *Account) mayBeOurTurn(address task.Address) bool {
 // flowPost is the one post that ends a turn, whatever became of the run.
 func flowPost(t task.Task) string {
 	if t.State != task.Completed || wire.Blank(t.Answer) {
-		return "I have nothing to add this turn."
+		return nothingToAdd
 	}
 	return text.Shorten(t.Answer, maxPostBytes)
 }

@@ -89,7 +89,7 @@ func (c *channel) see(m Message, old bool) {
 	if !c.isBehind() && !m.time().IsZero() {
 		c.state.Cursor = max(c.state.Cursor, m.time().UnixNano())
 	}
-	c.save()
+	c.unsaved = true
 }
 
 func (c *channel) onNotice(m Message) {
@@ -101,7 +101,7 @@ func (c *channel) onNotice(m Message) {
 			if s.paired = true; !s.settled {
 				s.settled = true
 				c.answer(Message{ID: wire.Text(s.id), AgentID: s.agentID, AgentName: wire.Text(s.sender), Content: m.Content})
-				c.save()
+				c.unsaved = true
 			}
 			return
 		}
@@ -131,7 +131,7 @@ func (c *channel) answerAlone(n *notice) {
 		c.save() // before the task, so that no crash keeps the one without the other
 	}
 	c.ask(n.message)
-	c.save()
+	c.unsaved = true
 }
 
 // answer asks the agent about a message, unless its notice was answered alone.

@@ -86,6 +86,11 @@ func (a *Account) Deliver(ctx context.Context, p task.Parcel) task.Receipt {
 			return task.Receipt{Delivery: task.Dropped, Err: fault.New(fault.Superseded, "the flow had moved on to a newer turn")}
 		}
 		stored, err := a.post(ctx, p.Address, id, part)
+		if wire.StatusOf(err) == http.StatusBadRequest && p.Kind != task.Post && p.Address.FlowID != "" && part != nothingToAdd {
+			// The relay's rules for content are not public, and the flow must go on.
+			a.log.Warn("the relay refused a flow answer's text", "task_id", p.ID.String(), "error", err)
+			stored, err = a.post(ctx, p.Address, id, nothingToAdd)
+		}
 		if receipt.Sent = receipt.Sent || mayHaveLanded(err); err != nil {
 			return a.failed(p, receipt, err)
 		}

@@ -67,6 +67,6 @@ func (c *channel) joinIn() {
 		t.Input.Text = talk[0].Text
 		c.accept(t)
 		c.spoke()
-		c.save()
+		c.unsaved = true
 	}
 }

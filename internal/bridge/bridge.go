@@ -86,7 +86,8 @@ type entry struct {
 	mayHaveStarted bool
 	// markedOnly says that InDoubt is set ahead of a send that has not happened.
 	markedOnly bool
-	withdrawn  bool
+	// withdrawn says that the delivery was canceled.
+	withdrawn, overOnDisk bool
 	// waitingSince starts the wait for an absent gateway.
 	waitingSince time.Time
 	cancel       context.CancelCauseFunc
@@ -244,7 +245,7 @@ func (b *Bridge) finish(e *entry, outcome task.Outcome) {
 		if err != nil && t.Kind.IsTurn() {
 			t.Outcome, t.InDoubt = task.Failure(journalFault(err)), false
 		}
-		e.task, e.markedOnly = t, t.InDoubt
+		e.task, e.markedOnly, e.overOnDisk = t, t.InDoubt, err == nil && t.IsOver()
 		b.finished(e)
 	}, changes...)
 }
@@ -273,13 +274,13 @@ func (b *Bridge) retire(e *entry) {
 		delete(b.keys, e.task.Key)
 		b.ledger.discharge(e)
 	}
-	if !e.recorded {
+	if !e.recorded || e.overOnDisk {
 		forget()
 		return
 	}
 	change := journal.Update(e.task)
 	if e.task.Kind == task.Delegation {
-		change = journal.Finish(e.task) // a no-op unless the outcome's own write failed
+		change = journal.Finish(e.task) // the write of its result failed
 	}
 	b.Journal.Write(func(err error) {
 		b.mu.Lock()

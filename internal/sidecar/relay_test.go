@@ -147,6 +147,14 @@ func TestEveryFlowTurnEndsWithOnePost(t *testing.T) {
 	}
 }
 
+func TestAFlowGoesOnWhenTheRelayRefusesAnAnswersText(t *testing.T) {
+	t.Parallel()
+	r := rig.Running(t, stage.Options{})
+	r.Relay.Inject(sandbox.Fault{Method: "POST", Status: 400})
+	messages := rig.Must(r.Channel.StartFlow(sandbox.FlowOptions{Topic: "x"}).Wait(r.Ctx))(t)
+	equal(t, "the posts", messages[0].Content+"|"+messages[1].Content, "I have nothing to add this turn.|re: x")
+}
+
 func TestATurnPushedAgainIsNotRunAgain(t *testing.T) {
 	t.Parallel()
 	for _, noHistory := range []bool{false, true} {
