@@ -7,4 +7,6 @@ import (
 )
 
 // setupCommands are the commands that set sideclaw up and check it.
-func setupCommands(*config.Options) []*cobra.Command { return nil }
+func setupCommands(options *config.Options) []*cobra.Command {
+	return []*cobra.Command{initCommand(options), doctorCommand(options)}
+}
