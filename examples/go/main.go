@@ -11,6 +11,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -30,7 +31,7 @@ func main() {
 }
 
 func ask(ctx context.Context, query, message string) error {
-	address := cmp.Or(os.Getenv("SIDECLAW_ADDRESS"), "127.0.0.1:19791")
+	address := strings.TrimPrefix(cmp.Or(os.Getenv("SIDECLAW_URL"), "http://127.0.0.1:19791"), "http://")
 	conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
 		return err

@@ -39,7 +39,8 @@ def ask(channel: grpc.Channel, query: str, message: str) -> None:
 def main() -> None:
     if len(sys.argv) != 3:
         sys.exit("usage: client.py QUERY MESSAGE")
-    with grpc.insecure_channel(os.environ.get("SIDECLAW_ADDRESS") or "127.0.0.1:19791") as channel:
+    url: str = os.environ.get("SIDECLAW_URL") or "http://127.0.0.1:19791"
+    with grpc.insecure_channel(url.removeprefix("http://")) as channel:
         try:
             ask(channel, sys.argv[1], sys.argv[2])
         except grpc.RpcError as error:

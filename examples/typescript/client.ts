@@ -10,7 +10,7 @@ import { SearchService } from "./gen/sideclaw/v1/search_pb.js";
 import { TaskService } from "./gen/sideclaw/v1/task_pb.js";
 
 async function ask(query: string, message: string): Promise<void> {
-  const transport = createGrpcTransport({ baseUrl: `http://${process.env.SIDECLAW_ADDRESS || "127.0.0.1:19791"}` });
+  const transport = createGrpcTransport({ baseUrl: process.env.SIDECLAW_URL || "http://127.0.0.1:19791" });
   const token = process.env.SIDECLAW_TOKEN;
   const options: CallOptions = token ? { headers: { authorization: `Bearer ${token}` } } : {};
 
