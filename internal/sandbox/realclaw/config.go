@@ -33,6 +33,7 @@ type Config struct {
 	ModelURL string // from [Model.URL]
 	Guest    Guest
 	MCP      map[string]MCPServer // by name
+	Settings string               // more top-level members in JSON5, each ending with a comma
 }
 
 const configTemplate = `{
@@ -42,6 +43,9 @@ const configTemplate = `{
   telemetry: { enabled: false },
   discovery: { mdns: { mode: "off" } },
   logging: { file: "~/gateway-file.log" },
+{{- with .Settings}}
+  {{.}}
+{{- end}}
   models: { mode: "replace", catalogRefresh: { enabled: false }, providers: { scripted: {
     baseUrl: {{json .ModelURL}}, apiKey: "unused", api: "openai-completions",
     models: [{ id: "m", name: "m", input: ["text", "image"], contextWindow: 1000000, maxTokens: 100000 }] } } },

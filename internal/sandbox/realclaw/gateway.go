@@ -29,6 +29,8 @@ type Options struct {
 	Guest  Guest
 	MCP    map[string]MCPServer // by name
 	Env    []string             // extra NAME=value pairs for the gateway and its tools
+	// Settings adds top-level members to openclaw.json, in JSON5, each ending with a comma.
+	Settings string
 }
 
 // Gateway is a real OpenClaw gateway. Tests may share one, but only one of
@@ -51,7 +53,7 @@ func Start(ctx context.Context, opts Options) (*Gateway, error) {
 		return nil, err
 	}
 	g := &Gateway{Model: StartModel(opts.Script), home: home, env: opts.Env}
-	g.config = Config{Token: rand.Text(), ModelURL: g.Model.URL(), Guest: opts.Guest, MCP: opts.MCP}
+	g.config = Config{Token: rand.Text(), ModelURL: g.Model.URL(), Guest: opts.Guest, MCP: opts.MCP, Settings: opts.Settings}
 	if g.config.Port, err = FreePort(); err == nil {
 		err = g.config.Write(home)
 	}
