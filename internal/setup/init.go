@@ -117,7 +117,8 @@ func (s *session) atSource(err error) error {
 	originals, _ := errors.AsType[config.Problems](direct)
 	for i, problem := range problems {
 		if at := slices.IndexFunc(originals, func(p config.Problem) bool { return p.Message == problem.Message }); at >= 0 {
-			problems[i], originals = originals[at], slices.Delete(originals, at, at+1)
+			problems[i] = originals[at]
+			originals = slices.Delete(originals, at, at+1)
 		}
 	}
 	return err

@@ -3,7 +3,10 @@
 package skill_test
 
 import (
+	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -125,6 +128,23 @@ func TestFindsThePortAndTheToken(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.expect(false, "sideclaw doctor", "search-agents.sh", "weather")
+}
+
+func TestTrustsTheAPIsCertificate(t *testing.T) {
+	r := rig.New(t, stage.Options{})
+	// The standard library's test certificate names 127.0.0.1.
+	source := httptest.NewTLSServer(nil)
+	source.Close()
+	file, pair := filepath.Join(t.TempDir(), "the api.pem"), source.TLS.Certificates[0]
+	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: rig.Must(x509.MarshalPKCS8PrivateKey(pair.PrivateKey))(t)})...)
+	if err := os.WriteFile(file, both, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	r.Env["SIDECLAW_TLS_CERT_FILE"], r.Env["SIDECLAW_TLS_KEY_FILE"] = file, file
+	r.Start()
+	install(t, skill.Options{StateDir: r.StateDir()}).expect(false, "certificate", "relay-post.sh", r.Channel.ID, "hello")
+	install(t, skill.Options{StateDir: r.StateDir(), CertFile: file}).expect(true, "message_id", "relay-post.sh", r.Channel.ID, "hello")
 }
 
 func TestShellcheck(t *testing.T) {
