@@ -90,8 +90,6 @@ func TestPodAgainstRealOpenClaw(t *testing.T) {
 	p.sidecar = p.initialize()
 	p.openclaw = p.run(p.spec.Containers[0])
 	p.wantAnswer(late, "A scripted reply.")
-	p.openclaw.terminate()
-	p.openclaw.wait()
 }
 
 func (p *pod) wantAnswer(id, want string) {
@@ -163,11 +161,7 @@ func (p *pod) givesEachAgentItsTools() {
 	p.wantAnswer(p.Send(sandbox.Task{Owner: true, Text: "Use the skill"}), "weather-bot")
 
 	p.callsOnce(func(request *realclaw.Request, reply *realclaw.Reply) {
-		var whole strings.Builder
-		for _, message := range request.Messages {
-			whole.WriteString(message.Text + "\n")
-		}
-		reply.CallByID("sideclaw-guest__search_agents", arguments{"query": "weather", "turn_key": stage.TurnKey(whole.String())})
+		reply.CallByID("sideclaw-guest__search_agents", arguments{"query": "weather", "turn_key": stage.TurnKey(request.Prompt())})
 	})
 	p.Channel.Say("visitor", "@"+p.Agent.Name+" who knows the weather?")
 	if post := p.Post(1); !strings.Contains(post.Content, "weather-bot") {

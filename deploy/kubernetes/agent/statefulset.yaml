@@ -50,7 +50,7 @@ spec:
           envFrom:
             - configMapRef: {name: sideclaw-settings}
           env:
-            - {name: GOMEMLIMIT, value: 640MiB}
+            - {name: GOMEMLIMIT, value: 1GiB}
           ports:
             - {name: telemetry, containerPort: 9464}
           # No probe depends on the gateway, the hub or a relay.
@@ -66,7 +66,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 10m, memory: 64Mi}
-            limits: {memory: 768Mi} # fits a full queue
+            limits: {memory: 1280Mi} # fits every queue when full
           securityContext:
             runAsUser: 65532
             runAsGroup: 65532

@@ -46,7 +46,7 @@ spec:
       envFrom:
         - configMapRef: {name: sideclaw-settings}
       env:
-        - {name: GOMEMLIMIT, value: 640MiB}
+        - {name: GOMEMLIMIT, value: 1GiB}
       ports:
         - {name: telemetry, containerPort: 9464}
       startupProbe:
@@ -61,7 +61,7 @@ spec:
         timeoutSeconds: 5
       resources:
         requests: {cpu: 10m, memory: 64Mi}
-        limits: {memory: 768Mi}
+        limits: {memory: 1280Mi}
       securityContext:
         runAsUser: 65532
         runAsGroup: 65532
