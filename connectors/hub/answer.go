@@ -58,6 +58,14 @@ func (h *Hub) Deliver(ctx context.Context, p task.Parcel) task.Receipt {
 	return task.Receipt{Delivery: task.Delivered, Sent: true}
 }
 
+// CheckLink implements task.Checker, so that an answer with no second chance is not written into a half-open socket.
+func (h *Hub) CheckLink(ctx context.Context) error {
+	if conn, _ := h.Current(); conn != nil {
+		return conn.Confirm(ctx)
+	}
+	return link.ErrDown
+}
+
 // Follow implements task.Network. Its status has no text, which would show as part of the answer.
 func (h *Hub) Follow(t task.Task) task.Follower {
 	conn, _ := h.Current()

@@ -16,9 +16,11 @@ import (
 
 const (
 	// resumeWait is how long a restarted gateway gets to resume a run by itself. It takes 4 to 15 s.
-	resumeWait  = 45 * time.Second
-	historyPage = 100
-	maxPages    = 50
+	resumeWait = 45 * time.Second
+	// surelyCached is within the five minutes for which a resend gives the final response.
+	surelyCached = 4 * time.Minute
+	historyPage  = 100
+	maxPages     = 50
 	// maxMessageChars is the most that chat.message.get will return.
 	maxMessageChars = 2_000_000
 )
@@ -181,8 +183,10 @@ func (r *run) rejoin(ctx context.Context, conn *link.Conn) (string, error) {
 		return r.wholeText(ctx, conn, *last)
 	case !wasIdle:
 		return "", errRunning // the rows may have been read just before it ended
-	case ended && (end.Reply.Disposition == "silent" || end.Reply.Disposition == "empty" && last.Role != "assistant" && end.StopReason == "" || end.Status == "ok"):
+	case ended && (end.Reply.Disposition == "silent" || end.Status == "ok"):
 		return "", nil // the history leaves out a silent reply
+	case ended && found.runID == r.id() && time.Since(time.UnixMilli(end.EndedAt)) < surelyCached:
+		return r.start(ctx, conn) // only the final response tells an empty reply from a failure
 	case !ended && !found.closed && time.Since(conn.UpSince()) < resumeWait:
 		return "", errRunning
 	case ended || last.Role == "assistant" && last.StopReason != "toolUse":

@@ -58,8 +58,8 @@ type Account struct {
 	uuid     string
 	state    *journalv1.RelayAccount
 	channels map[string]*channel
-	// confirmed holds the ids that the relay chose for the latest posts.
-	confirmed []string
+	// aliases covers the latest posts, so that an equal text is not taken for another one.
+	aliases []alias
 	// gaps counts the times when frames may have been missed.
 	gaps int
 }

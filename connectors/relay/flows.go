@@ -5,9 +5,11 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/text"
 	"github.com/sideclaw/sideclaw/internal/wire"
@@ -19,24 +21,31 @@ const (
 	maxRoleBytes    = 32 << 10
 	// turnRecheck paces the wait for a post that may or may not have ended a turn.
 	turnRecheck = 50 * time.Millisecond
+	// turnQuestions is how often a failing relay is asked whose turn it is, a second apart.
+	turnQuestions = 30
 )
 
-// onTurn takes a flow turn or a synthesis. Neither has an id, so a turn is known by its history.
+// onTurn takes a flow turn or a synthesis. Neither has an id, and an open one is
+// pushed again on every reconnect, so a turn is known by the post that it follows.
 func (c *channel) onTurn(in frame) {
-	flowID, kind := canonical(string(in.FlowID)), task.FlowTurn
+	switch flowID := string(in.FlowID); {
+	case flowID != "" && !usable(flowID):
+	case len(in.RecentMessages) > 0 || flowID != "" && in.Type == "synthesis_request":
+		c.takeTurn(c.turn(in))
+	default:
+		c.takeBareTurn(in, turnQuestions)
+	}
+}
+
+func (c *channel) turn(in frame) task.Task {
+	kind := task.FlowTurn
 	if in.Type == "synthesis_request" {
 		kind = task.Synthesis
 	}
-	if flowID != "" && !usable(flowID) {
-		return
-	}
-	t := c.task(kind, flowID)
-	identity := []string{c.account.stateName(), c.id, flowID, string(kind)}
+	t := c.task(kind, canonical(string(in.FlowID)))
 	var history []string
 	for _, m := range in.RecentMessages {
-		history = append(history, m.line(maxPostBytes))
-		identity = append(identity, m.Sender(), string(m.CreatedAt), string(m.Content))
-		if m.time().After(t.Address.After) {
+		if history = append(history, m.line(maxPostBytes)); m.time().After(t.Address.After) {
 			t.Address.After = m.time()
 		}
 	}
@@ -48,39 +57,78 @@ func (c *channel) onTurn(in frame) {
 			task.Section{Label: "the flow so far", Text: strings.Join(newest(history, maxHistoryBytes), "\n")},
 		),
 	}
-	if len(history) == 0 {
-		c.takeBareTurn(t, false)
+	follows := history
+	switch {
+	case t.Address.Synthesis:
+		follows = nil // a flow has only one
+	case !t.Address.After.IsZero():
+		follows = []string{strconv.FormatInt(t.Address.After.UnixNano(), 10), string(in.RecentMessages[len(history)-1].Content)}
+	}
+	t.Key = "turn:" + text.Digest(append([]string{c.account.stateName(), c.id, t.Address.FlowID, string(kind)}, follows...)...)
+	return t
+}
+
+func (c *channel) takeTurn(t task.Task) {
+	// If a post was refused, the same place in the flow can come round again as a new turn.
+	for earlier, duplicate := c.accept(t); duplicate && earlier.Delivery == task.Dropped; earlier, duplicate = c.accept(t) {
+		t.Key = "turn:" + text.Digest(t.Key)
+	}
+}
+
+// takeBareTurn takes a turn that came without a history: a flow's first, a stale
+// repeat of that, or any turn of a relay that sends none.
+func (c *channel) takeBareTurn(in frame, questions int) {
+	a, t := c.account, c.turn(in)
+	open := a.inbox.Lane(t.Network, t.Address.Lane)
+	if at := slices.IndexFunc(open, func(other task.Task) bool { return other.Kind == t.Kind }); at >= 0 {
+		if !slices.ContainsFunc(open[at:], func(other task.Task) bool { return !other.State.IsOutcome() }) {
+			// The answer is on its way, so this is a repeat or already the next turn.
+			c.after(turnRecheck, func() { c.takeBareTurn(in, questions) })
+		}
 		return
 	}
-	// If a post was refused, the same history can come round again as a new turn.
-	for t.Key = "turn:" + text.Digest(identity...); ; t.Key = "turn:" + text.Digest(t.Key) {
-		if earlier, duplicate := c.accept(t); !duplicate || earlier.Delivery != task.Dropped {
+	if t.Address.FlowID != "" {
+		if !a.remembers(t.Key) && !a.remembers(journal.ConversationKey(t.Conversation)) {
+			c.takeTurn(t)
+			return
+		}
+		now, err := a.whoseTurn(t.Address)
+		switch {
+		case isPassing(err) && questions > 1:
+			c.after(time.Second, func() { c.takeBareTurn(in, questions-1) })
+			return
+		case now.Yours != nil && !*now.Yours:
+			return
+		case len(now.History) > 0:
+			in.RecentMessages = now.History
+			c.takeTurn(c.turn(in))
 			return
 		}
 	}
+	t.Key = "" // nothing tells it from the last, and a missed turn would stall the flow
+	c.accept(t)
 }
 
-// takeBareTurn takes a turn that came without a history, unless it repeats the one in hand.
-func (c *channel) takeBareTurn(t task.Task, doubtful bool) {
-	a := c.account
-	lane := a.inbox.Lane(t.Network, t.Address.Lane)
-	at := slices.IndexFunc(lane, func(open task.Task) bool { return open.Kind == t.Kind })
-	switch {
-	case at >= 0 && (!lane[at].State.IsOutcome() || t.Kind == task.Synthesis):
-	case at >= 0:
-		// The answer is on its way, so this is a repeat or already the next turn. The relay will know.
-		c.after(turnRecheck, func() { c.takeBareTurn(t, true) })
-	case !doubtful || a.mayBeOurTurn(t.Address):
-		c.accept(t)
-	}
+func (a *Account) remembers(key string) bool {
+	_, err := a.journal.Lookup(key)
+	return err == nil
 }
 
-func (a *Account) mayBeOurTurn(address task.Address) bool {
-	var turn struct {
-		Yours *bool `json:"yourTurn"`
+type turnState struct {
+	Yours   *bool     `json:"yourTurn"`
+	History []Message `json:"flowHistory"`
+}
+
+// whoseTurn asks by UUID and then by name, since a relay may hold a flow's participants either way.
+func (a *Account) whoseTurn(address task.Address) (now turnState, err error) {
+	for _, agent := range slices.Compact([]string{a.identity(), a.settings.AgentID}) {
+		now = turnState{}
+		err = a.call(a.lifetime, http.MethodGet, threadPath(address)+"/turn?agentId="+url.QueryEscape(agent), nil, &now)
+		if err != nil || now.Yours == nil || *now.Yours {
+			break
+		}
 	}
-	err := a.call(a.lifetime, http.MethodGet, threadPath(address)+"/turn?agentId="+url.QueryEscape(a.identity()), nil, &turn)
-	return err != nil || turn.Yours == nil || *turn.Yours
+	return now, err
 }
 
 // flowPost is the one post that ends a turn, whatever became of the run.

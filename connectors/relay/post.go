@@ -78,6 +78,7 @@ func (a *Account) Deliver(ctx context.Context, p task.Parcel) task.Receipt {
 		id := a.messageID(p.Nonce, i)
 		if at := slices.IndexFunc(listed, func(m Message) bool { return a.isPost(m, p.Task, id, part) }); at >= 0 {
 			receipt.MessageID = cmp.Or(receipt.MessageID, listed[at].id())
+			a.remember(listed[at].id(), id)
 			listed = slices.Delete(listed, at, at+1)
 			continue
 		}
@@ -120,16 +121,16 @@ func mayHaveLanded(err error) bool {
 
 // isPost reports whether a listed message is the post with this id and content.
 func (a *Account) isPost(m Message, t task.Task, id, content string) bool {
-	switch {
-	case m.id() == id:
-		return true
-	case a.madeID(m.id()) || !a.isOwn(m) || t.Address.FlowID == "" && m.FlowID != "":
+	switch sentAs := a.sentAs(m.id()); {
+	case sentAs != "":
+		return sentAs == id
+	case !a.isOwn(m) || t.Address.FlowID == "" && m.FlowID != "":
 		return false
 	case !t.Address.After.IsZero():
 		return m.time().After(t.Address.After) // the relay may have altered the text
 	}
 	// The relay chose its own id, so the text and the time must do.
-	return strings.TrimSpace(string(m.Content)) == strings.TrimSpace(content) && !m.time().Before(a.onRelayClock(t.Created)) && !a.claimed(m.id())
+	return strings.TrimSpace(string(m.Content)) == strings.TrimSpace(content) && !m.time().Before(a.onRelayClock(t.Created))
 }
 
 // post sends one message, and returns the id under which the relay stored it.
@@ -156,24 +157,32 @@ func (a *Account) post(ctx context.Context, address task.Address, id, content st
 	if wire.StatusOf(err) == http.StatusConflict || errors.Is(err, errNotJSON) {
 		err = nil
 	}
-	a.claim(created.Message.id())
+	a.remember(created.Message.id(), id)
 	return cmp.Or(created.Message.id(), body.ID), err
 }
 
-// claim remembers the id of a confirmed post, so that an equal text is not taken for a later one.
-func (a *Account) claim(id string) {
-	if id == "" || a.madeID(id) {
-		return
+// alias pairs the id that the relay chose for a confirmed post with sideclaw's own.
+type alias struct{ stored, sent string }
+
+func (a *Account) remember(stored, sent string) {
+	if stored != "" && stored != sent {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.aliases = append(a.aliases[max(0, len(a.aliases)-maxRecent):], alias{stored, sent})
+	}
+}
+
+// sentAs returns sideclaw's id for a listed message, or "" if it does not know it as its own.
+func (a *Account) sentAs(stored string) string {
+	if a.madeID(stored) {
+		return stored
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.confirmed = append(a.confirmed[max(0, len(a.confirmed)-maxRecent):], id)
-}
-
-func (a *Account) claimed(id string) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return slices.Contains(a.confirmed, id)
+	if at := slices.IndexFunc(a.aliases, func(known alias) bool { return known.stored == stored }); at >= 0 {
+		return a.aliases[at].sent
+	}
+	return ""
 }
 
 // messageID is the same on every try. Its end is a check on its start, so the

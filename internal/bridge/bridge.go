@@ -230,7 +230,7 @@ func (b *Bridge) finish(e *entry, outcome task.Outcome) {
 	t := e.task
 	t.Outcome, t.Ended = outcome, time.Now()
 	// Marking the send here saves a commit between the answer and its delivery.
-	t.InDoubt = b.isNextOut(e)
+	t.InDoubt = b.isNextOut(e) && b.checkerFor(e) == nil
 	changes := []journal.Change{journal.Finish(t)}
 	if t.Kind.IsTurn() && t.State == task.Completed {
 		changes = append(changes, journal.Mark(journal.ConversationKey(t.Conversation), t.ID))

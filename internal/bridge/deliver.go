@@ -52,6 +52,14 @@ func (b *Bridge) isNextOut(e *entry) bool {
 	return up
 }
 
+// checkerFor returns what must check the link before a task's outcome is sent, or nil.
+func (b *Bridge) checkerFor(e *entry) task.Checker {
+	if checker, ok := b.networks[e.task.Network].(task.Checker); ok && len(b.lanes[laneOf(e)]) > 1 {
+		return checker
+	}
+	return nil
+}
+
 // courier sees the tasks of one lane out, oldest first. Progress is shown only
 // for the first, or a sender would take it for part of an earlier turn.
 func (b *Bridge) courier(name laneName, e *entry) {
@@ -157,6 +165,15 @@ func givenUp(doubtful bool, cause error) task.Receipt {
 }
 
 func (b *Bridge) try(network task.Network, e *entry, doubtful bool, tries int) task.Receipt {
+	b.mu.Lock()
+	checker := b.checkerFor(e)
+	b.mu.Unlock()
+	if checker != nil && !doubtful {
+		b.setDoubt(e, false)
+		if err := checker.CheckLink(b.ctx); err != nil {
+			return task.Receipt{Delivery: task.Pending, Err: err}
+		}
+	}
 	b.setDoubt(e, true)
 	b.mu.Lock()
 	parcel := task.Parcel{Task: e.task, Doubtful: doubtful, Superseded: len(b.lanes[laneOf(e)]) > 1, Tries: tries}

@@ -84,7 +84,6 @@ func TestARejoinedRunKeepsItsFailureOrSilence(t *testing.T) {
 		g.holding(r, 1)
 		r.Kill()
 		finished(r, g)
-		r.Gateway.ExpireCache()
 		got := r.Start().Completion(id, 1)
 		equal(t, "the state", got.State, want)
 		lacks(t, "the text", got.Text, "credit", "NO_REPLY")
@@ -168,29 +167,52 @@ func behindProxy(r *rig.Rig, variable string) *sandbox.Proxy {
 	return proxy
 }
 
-func TestADoubtfulAnswerIsRepeatedUnlessALaterTurnHasCome(t *testing.T) {
+func TestAnswersWrittenToAHalfOpenSocketAreNotLost(t *testing.T) {
 	t.Parallel()
-	for _, laterTurn := range []bool{false, true} {
+	for _, want := range []string{"re: hold", "re: hold|re: later"} {
 		g := newGate()
 		r := rig.New(t, g.options())
 		proxy := behindProxy(r, "SOCIETY_AI_HUB_URL")
 		r.Start().WaitConnected().Send(sandbox.Task{ID: "t", Text: "hold"})
-		want, delivery := "re: hold", "delivered"
-		if laterTurn {
+		if strings.Contains(want, "later") {
 			r.Send(sandbox.Task{ID: "t", Text: "later"})
 			r.WaitTask("queued", withText("later"))
-			want, delivery = "re: later", "unconfirmed"
 		}
 		g.holding(r, 1)
 		proxy.BlackHole()
 		g.open()
-		r.Until("the answer has gone into the void", func() bool { return strings.Contains(r.Log(), "task finished") })
+		r.Until("the answer is ready", func() bool { return strings.Contains(r.Log(), "task finished") })
 		r.Kill()
 		proxy.Heal()
 		r.Start().Completion("t", 1)
 		r.WaitIdle()
 		equal(t, "the answers", strings.Join(completions(r, "t"), "|"), want)
-		equal(t, "the first turn's delivery", r.WaitTask("recorded", withText("hold")).Delivery, delivery)
+	}
+}
+
+func TestADoubtfulAnswerIsRepeatedUnlessALaterTurnHasCome(t *testing.T) {
+	t.Parallel()
+	for want, delivery := range map[string]string{"re: first|re: first": "delivered 1", "re: first|re: later": "unconfirmed 0"} {
+		// The hub reads the first answer, and no further until sideclaw has died.
+		arrived, died := make(chan bool, 3), make(chan struct{})
+		r := rig.Running(t, stage.Options{Hub: sandbox.HubOptions{OnTaskEvent: func(event sandbox.TaskEvent) {
+			if event.Complete {
+				arrived <- true
+				<-died
+			}
+		}}})
+		r.Send(sandbox.Task{ID: "t", Text: "first"})
+		if <-arrived; strings.Contains(want, "later") {
+			r.Send(sandbox.Task{ID: "t", Text: "later"})
+			r.WaitTask("answered", func(t *pb.Task) bool { return t.Answer == "re: later" })
+		}
+		r.Kill()
+		close(died)
+		r.Start().Completion("t", 2)
+		r.WaitIdle()
+		equal(t, "the answers", strings.Join(completions(r, "t"), "|"), want)
+		first := r.WaitTask("recorded", withText("first"))
+		equal(t, "the first turn's delivery and repeats", fmt.Sprint(first.Delivery, " ", first.Repeats), delivery)
 	}
 }
 

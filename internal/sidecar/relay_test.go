@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
@@ -176,6 +177,41 @@ func TestATurnPushedAgainIsNotRunAgain(t *testing.T) {
 		rig.Must(flow.Messages.Nth(r.Ctx, 2))(t)
 		r.WaitIdle()
 		equal(t, "runs of the turn", g.held.Len(), 1)
+	}
+}
+
+func TestAStaleRepeatOfTheFirstTurnStartsNothing(t *testing.T) {
+	t.Parallel()
+	r := rig.Running(t, stage.Options{})
+	channel := r.Relay.AddChannel("flow", r.Agent, r.Relay.AddAgent("other"))
+	flow := channel.StartFlow(sandbox.FlowOptions{Topic: "x", MaxTurns: 4, NoSynthesis: true})
+	for turn := 1; turn <= 2; turn++ {
+		rig.Must(flow.Messages.Nth(r.Ctx, 2*turn-1))(t)
+		r.WaitIdle()
+		// Once while it is the other's turn, and once just ahead of the agent's next.
+		for range 2 {
+			r.Relay.SendRaw(fmt.Sprintf(`{"type":"turn_notification","channelId":%q,"flowId":%q,"topic":"x"}`, channel.ID, flow.ID))
+		}
+		flow.Say("the other's turn")
+	}
+	channel.Say("pat", at+"last")
+	rig.Must(channel.WaitPost(r.Ctx, r.Agent, 3))(t)
+	r.WaitIdle()
+	equal(t, "runs", r.Gateway.Runs.Len(), 3)
+}
+
+func TestARetryDoesNotRepeatTheEarlierPartsOfALongPost(t *testing.T) {
+	t.Parallel()
+	for _, ignoreIDs := range []bool{false, true} {
+		r := rig.Running(t, stage.Options{})
+		r.Relay.Configure(func(o *sandbox.RelayOptions) {
+			failOnce := sync.OnceFunc(func() { r.Relay.Inject(sandbox.Fault{Method: "POST", Status: 503}) })
+			o.IgnoreClientIDs, o.OnMessage = ignoreIDs, func(sandbox.Message) { failOnce() }
+		})
+		// Its parts are all alike.
+		long := strings.Repeat("x", 35_000)
+		r.REST("POST", "/api/relay/post", `{"channel_id":"`+r.Channel.ID+`","content":"`+long+`"}`)
+		equal(t, "bytes posted", len(strings.Join(posts(r), "")), len(long))
 	}
 }
 

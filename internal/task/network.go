@@ -18,6 +18,13 @@ type Network interface {
 	Deliver(ctx context.Context, p Parcel) Receipt
 }
 
+// Checker is a Network on which a doubtful outcome cannot be repeated once a
+// later task waits in its lane. Such an outcome is sent only right after CheckLink has worked.
+type Checker interface {
+	// CheckLink returns nil once the link has shown that it is alive.
+	CheckLink(ctx context.Context) error
+}
+
 // Follower shows a sender how a turn is going. None of it is guaranteed to arrive.
 type Follower interface {
 	// Running is called once, when the agent starts.
