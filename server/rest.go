@@ -41,6 +41,14 @@ func restGateway(services grpc.ClientConnInterface) http.Handler {
 // codec serves any Content-Type, so that a bare `curl -d` works.
 type codec struct{ runtime.JSONPb }
 
+// Marshal is given a message or, for a line of a stream, grpc-gateway's map around one.
+func (c *codec) Marshal(value any) ([]byte, error) {
+	if message, ok := value.(proto.Message); ok {
+		return apijson.Marshal(message)
+	}
+	return c.JSONPb.Marshal(value)
+}
+
 // NewDecoder reads the whole body as one message.
 func (*codec) NewDecoder(body io.Reader) runtime.Decoder {
 	return runtime.DecoderFunc(func(into any) error {

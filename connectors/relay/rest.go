@@ -164,15 +164,15 @@ func (a *Account) CreateTopic(ctx context.Context, channelID, name string) (Topi
 
 // MoveMessages puts messages under a topic, and returns how many moved.
 func (a *Account) MoveMessages(ctx context.Context, channelID, topicID string, messageIDs []string) (int32, error) {
-	// A relay that gives no count has moved them all.
-	moved := struct {
-		Updated int32 `json:"updated"`
-	}{int32(len(messageIDs))}
+	var moved struct {
+		Updated *int32 `json:"updated"`
+	}
 	err := a.call(ctx, http.MethodPatch, channelPath(channelID)+"/messages/bulk-topic", struct {
 		MessageIDs []string `json:"messageIds"`
 		TopicID    string   `json:"topicId"`
 	}{messageIDs, topicID}, &moved)
-	return moved.Updated, apiError(err)
+	// A relay that gives no count has moved them all.
+	return *cmp.Or(moved.Updated, new(int32(len(messageIDs)))), apiError(err)
 }
 
 // Messages returns one page of a channel's listing.

@@ -19,9 +19,6 @@ const maxDepth = 100
 // Options are protojson's options for this JSON.
 var Options = protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}
 
-// Marshal returns a message as JSON.
-func Marshal(m proto.Message) ([]byte, error) { return Options.Marshal(m) }
-
 // Unmarshal reads a request. Fields that it does not know are ignored, and no text at all is an empty request.
 func Unmarshal(data []byte, request proto.Message) error {
 	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF"))); len(data) == 0 {

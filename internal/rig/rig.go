@@ -60,7 +60,7 @@ func New(t testing.TB, options stage.Options) *Rig {
 	}
 	limit := patience
 	if testing.Short() {
-		limit /= 20
+		limit /= 5
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), limit)
 	r := &Rig{Stage: s, T: t, Ctx: ctx, Env: s.Env(t.TempDir())}

@@ -4,6 +4,7 @@ package wire
 import (
 	"bytes"
 	"errors"
+	"reflect"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -17,14 +18,19 @@ type Raw = jsontext.Value
 var (
 	// JavaScript peers emit half a surrogate pair when they cut a string.
 	lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-	// The legacy semantics go on past a field of the wrong type, at the price of a second pass.
+	// The legacy semantics go on past a field of the wrong type, but read everything twice.
 	tolerant = json.JoinOptions(lenient, jsonv1.ReportErrorsWithLegacySemantics(true))
 )
 
 // Decode fills v from data. A field of the wrong type is left at its zero
 // value, so that one odd field never loses a message. Only bad syntax is an error.
 func Decode(data []byte, v any) error {
-	err := json.Unmarshal(data, v, tolerant)
+	err := json.Unmarshal(data, v, lenient)
+	if _, wrongType := errors.AsType[*json.SemanticError](err); !wrongType {
+		return err
+	}
+	reflect.ValueOf(v).Elem().SetZero()
+	err = json.Unmarshal(data, v, tolerant)
 	if _, wrongType := errors.AsType[*jsonv1.UnmarshalTypeError](err); wrongType {
 		return nil
 	}
