@@ -33,6 +33,10 @@ func newPod(t *testing.T) *pod {
 	all, r := render(t, severalAgents), rig.New(t, stage.Options{})
 	p := &pod{Rig: r, model: realclaw.StartModel(nil)}
 	t.Cleanup(p.model.Close)
+	// Two starts of OpenClaw on a busy machine can outlast the rig's own patience.
+	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
+	t.Cleanup(cancel)
+	r.Ctx = ctx
 
 	own, openclaw := all.find(t, "ConfigMap", "support-sideclaw-settings"), all.find(t, "ConfigMap", "support-openclaw-settings")
 	for _, url := range []string{"SOCIETY_AI_HUB_URL", "SOCIETY_AI_API_URL", "ARP_RELAY_URL"} {
