@@ -7,6 +7,8 @@ builds:
     env: [CGO_ENABLED=0]
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64, windows_amd64, windows_arm64]
     flags: [-trimpath]
+    # gRPC's debug pages use templates, which keep the linker from dropping unused methods.
+    tags: [grpcnotrace]
     ldflags: ["-s -w -X github.com/sideclaw/sideclaw/internal/version.stamp={{.Version}}"]
     mod_timestamp: "{{.CommitTimestamp}}"
 

@@ -8,7 +8,7 @@ RUN go mod download
 COPY . .
 ARG TARGETARCH
 ARG VERSION
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -o /sideclaw \
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -tags grpcnotrace -o /sideclaw \
     -ldflags "-s -w -X github.com/sideclaw/sideclaw/internal/version.stamp=$VERSION" ./cmd/sideclaw
 WORKDIR /empty
 
