@@ -146,7 +146,7 @@ func (b *bench) linear(ctx context.Context) error {
 		{"a delegation by gRPC", grpcDoor, payloads, delegateCall, instant},
 		{"a hub task", hubSocket, payloads, task, instant},
 		{"an answer streamed in 40 pieces", hubSocket, []int{2000, 20_000, 200_000}, task, func(int) int { return 40 }},
-		{"an answer streamed in pieces of 50 B", hubSocket, []int{2000, 8000, 32_000}, task, func(size int) int { return size / 50 }},
+		{"an answer streamed in pieces of 50 B", hubSocket, []int{4000, 16_000, 64_000}, task, func(size int) int { return size / 50 }},
 	} {
 		var perKB, before time.Duration
 		for _, size := range series.sizes {

@@ -157,17 +157,18 @@ func (in *instance) openMCP(tool string, arguments json.RawMessage) (func(contex
 		if err != nil {
 			return nil, err
 		}
-		var answer string
-		for _, content := range result.Content {
-			if part, ok := content.(*sdk.TextContent); ok {
-				answer += part.Text
-			}
+		if len(result.Content) != 1 {
+			return nil, errWrong
+		}
+		answer, ok := result.Content[0].(*sdk.TextContent)
+		if !ok {
+			return nil, errWrong
 		}
 		if result.IsError {
-			reason, _, _ := strings.Cut(answer, ":")
+			reason, _, _ := strings.Cut(answer.Text, ":")
 			return nil, errors.New(reason)
 		}
-		return []byte(answer), nil
+		return []byte(answer.Text), nil
 	}, nil
 }
 

@@ -110,7 +110,7 @@ func (b *bench) with(ctx context.Context, s subject, use func(*instance) error) 
 	if err != nil {
 		return err
 	}
-	defer in.close()
+	defer in.discard()
 	if err = in.launchReady(); err == nil {
 		err = use(in)
 	}
@@ -173,13 +173,13 @@ func (in *instance) await(what string, wait func(context.Context) error) error {
 	return nil
 }
 
-func (in *instance) close() {
+func (in *instance) discard() {
 	in.cancel()
 	if in.process != nil {
 		in.kill()
 	}
 	in.client.CloseIdleConnections()
-	in.Stage.Close()
+	in.Close()
 	_ = os.RemoveAll(in.env["HOME"])
 }
 

@@ -22,14 +22,14 @@ func (b *bench) start(ctx context.Context) error {
 			for _, times := range []map[string][]time.Duration{first, later} {
 				took, err := in.launch()
 				if err != nil {
-					in.close()
+					in.discard()
 					return fmt.Errorf("%s: %w", s.name, err)
 				}
 				times[s.name] = append(times[s.name], took)
 				in.kill()
 				in.Hub.Cut()
 			}
-			in.close()
+			in.discard()
 		}
 	}
 	var rows [][]string
@@ -50,7 +50,7 @@ func (b *bench) reconnect(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			defer in.close()
+			defer in.discard()
 			if err := in.launchReady(); err != nil {
 				return fmt.Errorf("%s: %w", s.name, err)
 			}

@@ -54,7 +54,7 @@ func features() []feature {
 func (b *bench) matrix(ctx context.Context) error {
 	fmt.Printf("\n## The matrix\n\nOnly calls with the right answer count. Each caller waits for its answer, and stops at its first failure. "+
 		"CPU is the program's own, plus the command's for the CLI. A peer's ratio is to sideclaw's first interface. "+
-		"sideclaw runs with %d turn slots and its daily caps raised.\n", turnSlots)
+		"sideclaw runs with %d turn slots and its daily caps raised. Cells are short, so a peer's JIT is not fully warm.\n", turnSlots)
 	var failures []error
 	for _, f := range features() {
 		var rows [][]string

@@ -59,7 +59,7 @@ func (b *bench) realGateway(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		defer in.close()
+		defer in.discard()
 		in.env["OPENCLAW_GATEWAY_URL"], in.env["OPENCLAW_GATEWAY_TOKEN"] = gateway.URL(), gateway.Token()
 		if err := in.launchReady(); err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)

@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -42,8 +43,9 @@ func (b *bench) printMachine() error {
 		return err
 	}
 	model := runtime.GOARCH
-	if cpus, err := proc.CPUInfo(); err == nil && len(cpus) > 0 {
-		model = cpus[0].ModelName
+	cpus, _ := os.ReadFile("/proc/cpuinfo") // procfs reads it only in Linux builds
+	if name := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(cpus); name != nil {
+		model = string(name[1])
 	}
 	load, err := proc.LoadAvg()
 	if err != nil {

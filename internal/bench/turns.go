@@ -77,12 +77,13 @@ func (in *instance) newChannel() (*sandbox.Channel, inbox) {
 
 // expect waits for posts that add up to a text.
 func (box inbox) expect(ctx context.Context, text string) error {
-	for right := true; text != ""; {
+	for text != "" {
 		select {
 		case post := <-box:
-			if text, right = strings.CutPrefix(text, post.Text); !right {
+			if !strings.HasPrefix(text, post.Text) {
 				return errWrong
 			}
+			text = text[len(post.Text):]
 		case <-ctx.Done():
 			return ctx.Err()
 		}

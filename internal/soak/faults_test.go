@@ -23,7 +23,7 @@ type fault struct {
 type harm int
 
 const (
-	harmless harm = iota
+	_ harm = iota // most faults excuse nothing
 	// closesHub ends the socket in good order, which loses only frames on their way in.
 	closesHub
 	// seversHub can also come between a completion and the record of its pong.

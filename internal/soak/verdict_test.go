@@ -144,6 +144,10 @@ func (s *soak) mentionsAnswered() bool {
 // judgeChannels checks that each answer and each API post is there once, whole, and that answers keep their mentions' order.
 func (s *soak) judgeChannels(stored journal) {
 	parts, order := s.ownPosts()
+	accepted := map[string]string{}
+	for name, tasks := range stored {
+		accepted[name] = fmt.Sprintf("%s (task %s, accepted %s)", name, tasks[0].Id, tasks[0].CreateTime.AsTime().Local().Format(clock))
+	}
 	expect := func(name, channelID string) (firstID string) {
 		s.expectDelivered(stored, name, 1)
 		// A long text is split at white space, which the split may drop.
@@ -187,7 +191,7 @@ func (s *soak) judgeChannels(stored journal) {
 		names = slices.DeleteFunc(names, func(name string) bool { return place[name] == 0 })
 		for i := 1; i < len(names); i++ {
 			if place[names[i]] < place[names[i-1]] {
-				s.breach("answer out of order", "%s was posted after %s", names[i], names[i-1])
+				s.breach("answer out of order", "%s was posted after %s", accepted[names[i]], accepted[names[i-1]])
 			}
 		}
 	}
