@@ -84,19 +84,28 @@ func TestWithRealOpenClaw(t *testing.T) {
 	defer gateway.Close()
 	// As after `openclaw onboard`: a tool profile, and first-run files for each new workspace.
 	onboarded := strings.NewReplacer("skipBootstrap: true,", "", "telemetry:", `tools: { profile: "coding" }, telemetry:`).Replace(read(t, gateway.ConfigPath()))
-	write(t, gateway.ConfigPath(), onboarded)
-	workspace := filepath.Join(gateway.Home(), ".openclaw", "workspace")
-	write(t, filepath.Join(workspace, "USER.md"), privateNote)
-	write(t, filepath.Join(workspace, "SOUL.md"), "You speak like a pirate.")
+	// settle gives OpenClaw the owner's notes, and settings with these further members.
+	settle := func(members string) {
+		write(t, gateway.ConfigPath(), strings.Replace(onboarded, "{", "{"+members, 1))
+		workspace := filepath.Join(gateway.Home(), ".openclaw", "workspace")
+		write(t, filepath.Join(workspace, "USER.md"), privateNote)
+		write(t, filepath.Join(workspace, "SOUL.md"), "You speak like a pirate.")
+	}
+	// OpenClaw would restore settings that have shrunk from its backups, so those go too.
+	startOver := func(members string) {
+		gateway.Kill()
+		rig.Must(0, os.RemoveAll(filepath.Dir(gateway.ConfigPath())))(t)
+		settle(members)
+	}
+	settle("")
 
 	t.Run("first set-up", func(t *testing.T) { firstSetUp(newUser(t, gateway)) })
 
 	t.Run("move from the Society AI plugin", func(t *testing.T) {
 		u := newUser(t, gateway)
-		gateway.Stop()
 		folder := standInPlugin(t, "society-ai", "")
-		write(t, gateway.ConfigPath(), strings.Replace(onboarded, "{", fmt.Sprintf(`{ plugins: { load: { paths: [%q] }, entries: { "society-ai": {
-			enabled: true, config: { apiKey: %q, agentName: "demo-agent", hubUrl: %q, apiPort: %s } } } },`, folder, u.Hub.APIKey(), u.Hub.URL(), u.port), 1))
+		startOver(fmt.Sprintf(`plugins: { load: { paths: [%q] }, entries: { "society-ai": {
+			enabled: true, config: { apiKey: %q, agentName: "demo-agent", hubUrl: %q, apiPort: %s } } } },`, folder, u.Hub.APIKey(), u.Hub.URL(), u.port))
 		wants(t, u.run("", "init", "--yes"), "do not carry over", "OpenClaw is set up")
 		u.restartGateway(folder, false)
 		u.serve()
@@ -105,13 +114,12 @@ func TestWithRealOpenClaw(t *testing.T) {
 
 	t.Run("move from the ARP plugin", func(t *testing.T) {
 		u := newUser(t, gateway)
-		gateway.Stop()
 		folder, other := standInPlugin(t, "arp", "arp"), standInPlugin(t, "homechat", "homechat")
-		write(t, filepath.Join(gateway.Home(), ".openclaw", ".env"), "RELAY_TOKEN="+u.Agent.Token)
-		write(t, gateway.ConfigPath(), strings.Replace(onboarded, "{", fmt.Sprintf(`{
+		startOver(fmt.Sprintf(`
 			plugins: { load: { paths: [%q, %q] }, entries: { arp: { enabled: true }, homechat: { enabled: true } } },
 			channels: { homechat: { room: "kitchen" }, arp: { accounts: { work: { relayUrl: %q, token: "${RELAY_TOKEN}", agentId: "demo-agent" } } } },`,
-			folder, other, u.Relay.URL()), 1))
+			folder, other, u.Relay.URL()))
+		write(t, filepath.Join(gateway.Home(), ".openclaw", ".env"), "RELAY_TOKEN="+u.Agent.Token)
 		u.restartGateway(folder, true)
 		u.Env["SOCIETY_AI_API_KEY"] = u.Hub.APIKey()
 		wants(t, u.run("", "init", "--yes", "--port", u.port, "--hub-url", u.Hub.URL(), "--agent-name", "demo-agent"), "remove channels.arp")
@@ -119,8 +127,8 @@ func TestWithRealOpenClaw(t *testing.T) {
 		wants(t, strings.Join(strings.Fields(read(t, gateway.ConfigPath())), ""), `"bindings":[{"agentId":"main","match":{"channel":"homechat","accountId":"*"}}]`)
 
 		// OpenClaw must start even with the plugin gone.
-		write(t, filepath.Join(folder, "openclaw.plugin.json"), `{"id":"unrelated","configSchema":{}}`)
-		u.restartGateway(folder, false)
+		rig.Must(0, os.RemoveAll(folder))(t)
+		u.restartGateway(other, true)
 		u.serve()
 		u.Channel.Say("ann", "@demo-agent hello")
 		if post := u.Post(1); post.Content == "" {
@@ -214,7 +222,8 @@ func standInPlugin(t *testing.T, id, channel string) string {
 	if channel != "" {
 		manifest = fmt.Sprintf(`"channels":[%[1]q],"channelConfigs":{%[1]q:{"schema":{"type":"object"}}},`, channel)
 		register = fmt.Sprintf(`api.registerChannel({ plugin: { id: %[1]q, meta: { id: %[1]q, label: %[1]q, selectionLabel: %[1]q, docsPath: "/", blurb: "" },
-			capabilities: { chatTypes: ["group"] }, config: { listAccountIds: () => ["default"], resolveAccount: () => ({}) } } });`, channel)
+			capabilities: { chatTypes: ["group"] }, config: { listAccountIds: () => ["default"], resolveAccount: () => ({}) },
+			gateway: { startAccount: (account) => new Promise((stop) => account.abortSignal.addEventListener("abort", stop)) } } });`, channel)
 	}
 	write(t, filepath.Join(folder, "openclaw.plugin.json"), fmt.Sprintf(`{"id":%q,%s"activation":{"onStartup":true},"configSchema":{"type":"object"}}`, id, manifest))
 	write(t, filepath.Join(folder, "package.json"), fmt.Sprintf(`{"name":%q,"version":"0.1.0","type":"module","openclaw":{"extensions":["./index.js"]}}`, id))
@@ -232,6 +241,6 @@ func (u user) restartGateway(plugin string, loadsIt bool) {
 		u.T.Fatal(err)
 	}
 	if _, err := os.Stat(mark); (err == nil) != loadsIt {
-		u.T.Fatalf("the old plugin's mark: %v\n%s", err, u.gateway.Output())
+		u.T.Fatalf("the plugin's mark: %v\n%s", err, u.gateway.Output())
 	}
 }
