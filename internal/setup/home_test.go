@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -64,7 +65,7 @@ func newHome(t *testing.T, extra func(h home) string) home {
 	h := home{r, r.Env["HOME"], strconv.Itoa(rig.Must(realclaw.FreePort())(t))}
 	for _, pair := range os.Environ() {
 		name, _, _ := strings.Cut(pair, "=")
-		if prefix, _, _ := strings.Cut(name, "_"); strings.Contains(" SOCIETY ARP OPENCLAW SIDECLAW XDG PWD ", " "+prefix+" ") && name != "" {
+		if prefix, _, _ := strings.Cut(name, "_"); slices.Contains([]string{"SOCIETY", "ARP", "OPENCLAW", "SIDECLAW", "XDG", "PWD"}, prefix) {
 			t.Setenv(name, "")
 		}
 	}

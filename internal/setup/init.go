@@ -56,7 +56,7 @@ type session struct {
 	notes []string
 }
 
-// Run sets sideclaw up. It changes nothing that it has not shown first, apart from making the device key.
+// Run sets sideclaw up. Until its plan is accepted it only makes the device key, and registers a name if told to.
 func Run(ctx context.Context, options Options) error {
 	s := &session{Options: options, dialog: dialog{ctx: ctx, in: options.In, lines: bufio.NewScanner(options.In), out: options.Out, unattended: options.Yes}}
 	if s.SkillDir != "" {

@@ -18,7 +18,7 @@ import (
 const (
 	// Name is the skill's name, and that of its folder.
 	Name = "society-ai"
-	// TokenFile, in the state folder, holds the token that the scripts send, if the API needs one.
+	// TokenFile is where in the state folder the scripts find a token, if the API needs one.
 	TokenFile = "agent-token"
 	// recordFile lists the digests of what was installed, which tells an old version from an edited one.
 	recordFile = ".installed"
