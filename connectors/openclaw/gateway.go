@@ -7,6 +7,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
@@ -126,13 +127,15 @@ func (g *Gateway) session(ctx context.Context, attempt *link.Attempt) error {
 			return errors.New(g.scrub(err.Error()))
 		case in.Type == "res":
 			g.calls.Answer(string(in.ID), bytes.Clone(data))
-		case in.Event == "agent" && in.Payload.Stream == "assistant":
+		case in.Event == "agent" && in.Payload.Stream != "lifecycle":
 			// Every session's events come here, the owner's too. Only those of our runs are looked at.
 			g.mu.Lock()
 			listener := g.streams[in.Payload.RunID]
 			g.mu.Unlock()
 			if listener != nil && listener.conn == conn {
-				listener.update(in.Payload.Data.Text)
+				if listener.acted.Store(true); in.Payload.Stream == "assistant" {
+					listener.update(in.Payload.Data.Text)
+				}
 			}
 		}
 	}
@@ -163,6 +166,11 @@ func (r *refusal) Error() string { return text.Line(r.Code) + ": " + r.Message }
 // passing reports whether the gateway is only starting or stopping.
 func (r *refusal) passing() bool {
 	return r.Code == "UNAVAILABLE" && (r.RetryAfterMs > 0 || r.Details.Reason == "gateway-restarting" || r.Details.Reason == "startup-sidecars")
+}
+
+// lostToReload reports whether an edit of openclaw.json overtook a run while its model was being prepared.
+func (r *refusal) lostToReload() bool {
+	return strings.Contains(r.Message, "prepared model runtime") && strings.Contains(r.Message, "superseded")
 }
 
 func request[P any](id, method string, params P) []byte {

@@ -18,7 +18,7 @@ import (
 const (
 	// pollEvery paces the look at a run whose final response will not come.
 	pollEvery = 250 * time.Millisecond
-	// maxRunIDs bounds how often a turn that a restart dropped from the gateway's queue is sent anew.
+	// maxRunIDs bounds how often a turn that the gateway dropped before it began is sent anew.
 	maxRunIDs = 4
 	// stoppedByRestart is the stop reason of a run that the gateway will resume.
 	stoppedByRestart = "restart"
@@ -32,7 +32,7 @@ type run struct {
 	*Gateway
 	task.Turn
 	agent, session string
-	// generation counts the run ids that a restart has used up.
+	// generation counts the run ids under which the gateway dropped the turn.
 	generation int
 	// idle says that the last look at the history found the turn not running.
 	idle bool
@@ -160,9 +160,9 @@ func (r *run) start(ctx context.Context, conn *link.Conn) (string, error) {
 	if err := context.Cause(ctx); err != nil {
 		return "", err
 	}
-	again := r.MayHaveStarted
+	again, listener := r.MayHaveStarted, &stream{conn: conn, emit: r.OnText}
 	if !again {
-		defer r.listen(conn, r.id(), r.OnText)()
+		defer r.listen(r.id(), listener)()
 	}
 	r.MayHaveStarted = true
 	call, err := send(r.Gateway, conn, "agent", params)
@@ -181,6 +181,9 @@ func (r *run) start(ctx context.Context, conn *link.Conn) (string, error) {
 		return "", errRunning
 	case refused != nil && again && !accepted && result.Status == "" && refused.Code == "UNAVAILABLE" && !refused.passing():
 		return "", &resendRefused{refused}
+	case refused != nil && refused.lostToReload() && !again && !listener.acted.Load() && r.generation+1 < maxRunIDs:
+		r.generation, r.MayHaveStarted = r.generation+1, false
+		return "", errRunning
 	case err != nil:
 		return "", err
 	}

@@ -2,6 +2,7 @@ package openclaw
 
 import (
 	"strings"
+	"sync/atomic"
 	"unicode"
 	"unicode/utf8"
 
@@ -23,13 +24,15 @@ type stream struct {
 	// shown is the start of the snapshot that has been dealt with.
 	shown   string
 	stopped bool
+	// acted says that the model has written something or used a tool.
+	acted atomic.Bool
 }
 
-// listen sends a run's text to emit until the returned function is called.
-func (g *Gateway) listen(conn *link.Conn, runID string, emit func(string)) (stop func()) {
+// listen sends a run's events to s until the returned function is called.
+func (g *Gateway) listen(runID string, s *stream) (stop func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.streams[runID] = &stream{conn: conn, emit: emit}
+	g.streams[runID] = s
 	return func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()

@@ -114,10 +114,12 @@ func (c *channel) onNotice(m Message) {
 		if slices.Contains(c.held, n) {
 			_ = c.catchUp()
 		}
-		if at := slices.Index(c.held, n); at >= 0 {
-			c.held = slices.Delete(c.held, at, at+1)
-			c.answerAlone(n)
+		// Timers fire in any order, so the notices before this one go first.
+		due := slices.Index(c.held, n) + 1
+		for _, alone := range c.held[:due] {
+			c.answerAlone(alone)
 		}
+		c.held = slices.Delete(c.held, 0, due)
 	})
 }
 

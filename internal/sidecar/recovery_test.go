@@ -105,6 +105,21 @@ func TestATurnLostFromTheGatewaysQueueIsSentAnew(t *testing.T) {
 	equal(t, "the answer", r.Completion(id, 1).Text, "re: waits")
 }
 
+func TestATurnLostToASettingsReloadRunsAgainUnlessItHadBegun(t *testing.T) {
+	t.Parallel()
+	r := rig.Running(t, scripted(func(ctx context.Context, run *sandbox.Run) (string, error) {
+		if len(run.Earlier) > 0 {
+			return rig.Echo(ctx, run)
+		}
+		if stage.Question(run.Message) == "begun" {
+			run.Stream("So")
+		}
+		return "", errors.New("prepared model runtime plugin generation was superseded for /agent")
+	}))
+	equal(t, "before the model", r.Ask(sandbox.Task{Text: "hi"}).Text, "re: hi")
+	equal(t, "after it", r.Ask(sandbox.Task{Text: "begun"}).State, "failed")
+}
+
 func TestATaskWaitsForAnAbsentGateway(t *testing.T) {
 	t.Parallel()
 	r := rig.Running(t, stage.Options{})

@@ -42,14 +42,19 @@ func TestANoticeIsAnsweredOnceWhileTheListingIsDown(t *testing.T) {
 	t.Parallel()
 	r := rig.Running(t, stage.Options{Relay: sandbox.RelayOptions{Mentions: sandbox.NoticeOnly}})
 	r.Relay.Inject(sandbox.Fault{Method: "GET", Path: "/messages", Status: 500, Times: sandbox.Always})
-	r.Channel.Say("pat", at+"hi")
-	r.Post(1)
+	const mentions = 10
+	for i := range mentions {
+		r.Channel.Say("pat", fmt.Sprint(at, i))
+	}
+	for i := range mentions {
+		equal(t, "the order", r.Post(i+1).Content, fmt.Sprint("re: ", at, i))
+	}
 	r.Relay.ClearFaults()
 	for range 2 {
 		r.Stop()
 		settle(r.Start().WaitConnected())
 	}
-	equal(t, "the posts", len(posts(r)), 3)
+	equal(t, "the posts", len(posts(r)), mentions+2)
 }
 
 func TestMissedMentionsAreAnsweredOnceAndOldOnesNever(t *testing.T) {
