@@ -56,7 +56,7 @@ func (c *channel) onMessage(m Message) {
 	c.see(m, false)
 }
 
-// see handles a message, live or listed. An old one was counted before, and can only be a missed mention.
+// see handles a message, live or listed. An old one, from before the cursor, matters only if it is a missed mention.
 func (c *channel) see(m Message, old bool) {
 	a := c.account
 	id := m.id()
@@ -66,20 +66,22 @@ func (c *channel) see(m Message, old bool) {
 	own := a.isOwn(m)
 	s := &sighting{id: id, sender: m.Sender(), agentID: m.AgentID, digest: digest(m), at: time.Now(), settled: own || m.FlowID != ""}
 	held := slices.IndexFunc(c.held, func(n *notice) bool { return n.matches(s) })
-	// An old message with the same text is another mention, unless it turns out to be unanswered.
-	noticed := held >= 0 && (!old || c.held[held].id != "")
-	if !old && !s.settled {
+	wanted := !s.settled && (held >= 0 || mentions(string(m.Content), a.settings.AgentID))
+	// A later message can move the cursor past a mention that has not been seen.
+	if old && (!wanted || a.remembers(c.mentionKey(id)) || c.wasAnsweredAlone(id)) {
+		return
+	}
+	if s.paired = held >= 0; s.paired {
+		c.held = slices.Delete(c.held, held, held+1)
+	}
+	if !s.settled {
 		c.count(m)
 	}
-	switch {
-	case !s.settled && (noticed || mentions(string(m.Content), a.settings.AgentID)):
-		unanswered := c.answer(m)
-		s.settled, old, noticed = true, old && !unanswered, noticed || held >= 0 && unanswered
-	case !old && !own:
+	if wanted {
+		s.settled = true
+		c.answer(m)
+	} else if !own {
 		c.overhear(m)
-	}
-	if s.paired = old || noticed; noticed {
-		c.held = slices.Delete(c.held, held, held+1)
 	}
 	for len(c.recent) >= maxRecent || len(c.recent) > 0 && time.Since(c.recent[0].at) > pairWindow {
 		c.recent[0] = nil
@@ -137,28 +139,34 @@ func (c *channel) answerAlone(n *notice) {
 }
 
 // answer asks the agent about a message, unless its notice was answered alone.
-// It reports whether the message was new.
-func (c *channel) answer(m Message) bool {
+func (c *channel) answer(m Message) {
 	posted, sum := m.time(), digest(m)
 	if posted.IsZero() {
 		posted = c.account.now()
 	}
-	unpaired := c.state.Unpaired
-	if m.id() != "" && slices.ContainsFunc(unpaired, func(u *journalv1.UnpairedMention) bool { return u.MessageId == m.id() }) {
-		return false
+	if c.wasAnsweredAlone(m.id()) {
+		return
 	}
-	for _, u := range unpaired {
+	for _, u := range c.state.Unpaired {
 		if u.MessageId == "" && u.Digest == sum && posted.Sub(time.Unix(0, u.Time)).Abs() <= pairWindow {
 			u.MessageId = cmp.Or(m.id(), "seen")
-			return false
+			return
 		}
 	}
-	return c.ask(m)
+	c.ask(m)
 }
 
-func (c *channel) ask(m Message) bool {
+func (c *channel) wasAnsweredAlone(messageID string) bool {
+	return messageID != "" && slices.ContainsFunc(c.state.Unpaired, func(u *journalv1.UnpairedMention) bool { return u.MessageId == messageID })
+}
+
+func (c *channel) mentionKey(messageID string) string {
+	return "mention:" + text.Digest(c.account.stateName(), c.id, messageID)
+}
+
+func (c *channel) ask(m Message) {
 	if wire.Blank(string(m.Content)) {
-		return false
+		return
 	}
 	t := c.task(task.Mention, "")
 	t.Peer, t.Input = m.Sender(), task.Input{Text: string(m.Content), Context: c.talk(true)}
@@ -166,7 +174,7 @@ func (c *channel) ask(m Message) bool {
 		t.Sender = c.account.network + "/" + text.Digest(string(m.AgentID))
 	}
 	if m.id() != "" {
-		t.Key = "mention:" + text.Digest(c.account.stateName(), c.id, m.id())
+		t.Key = c.mentionKey(m.id())
 	}
 	looping := c.state.AgentStreak >= maxStreak
 	if looping {
@@ -176,13 +184,11 @@ func (c *channel) ask(m Message) bool {
 	}
 	switch _, duplicate := c.accept(t); {
 	case duplicate:
-		return false
 	case looping:
 		c.muted.Store(true)
 	default:
 		c.spoke()
 	}
-	return true
 }
 
 // count keeps the streak. Every agent in a ring counts the whole ring's calls, so

@@ -38,6 +38,17 @@ func TestAMentionIsAnsweredOnceHoweverItArrives(t *testing.T) {
 	}
 }
 
+func TestAPersonIsNeverTakenForALoop(t *testing.T) {
+	t.Parallel()
+	r := rig.Running(t, stage.Options{Relay: sandbox.RelayOptions{Mentions: sandbox.NoticeOnly}})
+	for i := range 20 {
+		r.Channel.Say("pat", fmt.Sprint(at, i))
+	}
+	// This moves the cursor past the mentions while their notices are held.
+	r.Channel.SayAs(r.Relay.AddAgent("bot"), "talk")
+	equal(t, "the last answer", r.Post(20).Content, "re: "+at+"19")
+}
+
 func TestANoticeIsAnsweredOnceWhileTheListingIsDown(t *testing.T) {
 	t.Parallel()
 	r := rig.Running(t, stage.Options{Relay: sandbox.RelayOptions{Mentions: sandbox.NoticeOnly}})
