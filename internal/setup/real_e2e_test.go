@@ -57,7 +57,14 @@ func (u user) serve() {
 // ask sends a hub task, and returns the model's last request for it.
 func (u user) ask(task sandbox.Task) *realclaw.Request {
 	u.T.Helper()
-	if end := u.Ask(task); end.State != "completed" {
+	// OpenClaw fails a run that it accepted while reloading its settings, as these tests make it do.
+	superseded := func() int { return strings.Count(u.gateway.Output(), "generation was superseded") }
+	before := superseded()
+	end := u.Ask(task)
+	if end.State != "completed" && superseded() > before {
+		end = u.Ask(task)
+	}
+	if end.State != "completed" {
 		u.T.Fatalf("%q ended as %+v\n%s", task.Text, end, u.gateway.Output())
 	}
 	requests := u.gateway.Model.Requests.All()
@@ -73,6 +80,9 @@ func (u user) bothAgentsAnswer() {
 	guest := u.ask(sandbox.Task{Text: "hello", UserID: "stranger"})
 	if guest.Contains(privateNote) || guest.Contains("BOOTSTRAP.md") || !guest.Contains("Serving other people through sideclaw") {
 		u.T.Errorf("the guest's prompt is wrong: %+v", guest.Messages)
+	}
+	if !strings.Contains(read(u.T, u.gateway.ConfigPath()), `"systemAgent"`) || strings.Contains(u.gateway.Output(), "no resolvable owner") {
+		u.T.Error("OpenClaw's own jobs have lost their agent")
 	}
 	wants(u.T, u.run("", "doctor"), "neither old plugin is on", "only the tools meant for strangers")
 }
