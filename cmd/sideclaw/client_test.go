@@ -2,11 +2,15 @@ package main
 
 import (
 	"context"
+	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -153,6 +157,7 @@ func TestDelegateOutcomes(t *testing.T) {
 	if all := r.Hub.Delegations.All(); len(all) != 5 || all[4].TaskID != all[3].TaskID {
 		t.Errorf("the suggested command did not follow up: %+v", all)
 	}
+	prepareCLI(r, "tasks", "watch", "4").expect(exitAsked, "Which city?", "--task-id")
 
 	id := strings.TrimSpace(prepareCLI(r, "delegate", "bot", "hold", "later", "--no-wait").expect(0))
 	close(release)
@@ -306,4 +311,22 @@ func TestTokenCommand(t *testing.T) {
 	if misplaced.expect(exitUsage, "cannot be read"); strings.Contains(misplaced.stderr.String(), token) {
 		t.Error("the error shows the token")
 	}
+}
+
+func TestTLS(t *testing.T) {
+	donor := httptest.NewTLSServer(nil) // only for its self-signed certificate
+	donor.Close()
+	certificate, path := donor.TLS.Certificates[0], filepath.Join(t.TempDir(), "tls.pem")
+	both := slices.Concat(
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Certificate[0]}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: rig.Must(x509.MarshalPKCS8PrivateKey(certificate.PrivateKey))(t)}))
+	if err := os.WriteFile(path, both, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	r := rig.New(t, stage.Options{})
+	r.Env["SIDECLAW_TLS_CERT_FILE"], r.Env["SIDECLAW_TLS_KEY_FILE"] = path, path
+	r.Start()
+	prepareCLI(r, "tasks", "list").expect(0, "No tasks.")
+	prepareCLI(r, "tasks", "list", "--url", r.URL, "--cert-file", path).expect(0, "No tasks.")
+	prepareCLI(r, "tasks", "list", "--url", r.URL).expect(exitNotRunning, "certificate")
 }

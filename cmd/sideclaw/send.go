@@ -45,8 +45,7 @@ func (c *cli) delegateCommand() *cobra.Command {
 			}
 		})
 		if task.State(response.Status) == task.InputRequired {
-			c.notes.Say(terminal.Yellow, "The agent needs more. Answer it with: %s",
-				c.suggest("delegate", request.AgentId, request.SkillId, "--task-id", response.TaskId))
+			c.suggestFollowUp(request.AgentId, request.SkillId, response.TaskId)
 		}
 		return c.outcome(response.Status, response.Error)
 	})
@@ -93,6 +92,10 @@ func (c *cli) inDoubt(ctx context.Context, err error, requestID, id string) erro
 		failure.Message += "; this may have been sent.\nTo be sure that it is sent just once, run the same command with: --request-id " + requestID
 	}
 	return &failure
+}
+
+func (c *cli) suggestFollowUp(agent, skill, hubTaskID string) {
+	c.notes.Say(terminal.Yellow, "The agent needs more. Answer it with: %s", c.suggest("delegate", agent, skill, "--task-id", hubTaskID))
 }
 
 func (c *cli) printAnswer(answer string) {

@@ -118,6 +118,9 @@ func (c *cli) watchOne(ctx context.Context, id string) error {
 	if !live && !c.asJSON {
 		c.printAnswer(last.Answer)
 	}
+	if task.Kind(last.Kind) == task.Delegation && task.State(last.State) == task.InputRequired {
+		c.suggestFollowUp(last.Peer, "SKILL", last.RemoteId)
+	}
 	if task.Delivery(last.Delivery) == task.Unconfirmed {
 		c.notes.Say(terminal.Plain, "sideclaw: it was sent, but may not have arrived")
 		return exitInDoubt

@@ -114,7 +114,7 @@ func givenToken() (token string, err error) {
 // Explain gives the reason, words and task of any error, from a call or not.
 func Explain(err error) fault.Error {
 	if known, ok := errors.AsType[*fault.Error](err); ok {
-		return *known
+		return fault.Error{Reason: known.Reason, Message: err.Error(), TaskID: known.TaskID}
 	}
 	s, _ := status.FromError(err)
 	for _, detail := range s.Details() {

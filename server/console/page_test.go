@@ -183,6 +183,7 @@ func TestReconnectsAndCatchesUp(t *testing.T) {
 	port := rig.Must(url.Parse(r.URL))(t).Port()
 	r.Kill()
 	b.sees("#offline", "not answering")
+	b.sees("#hub", "Unknown")
 	b.save("offline")
 
 	// On another port, the page misses these changes.

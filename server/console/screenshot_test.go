@@ -27,14 +27,14 @@ func TestFitsEveryScreen(t *testing.T) {
 	b.click("#tab-search")
 	b.click("#demo [value=task]")
 	b.sees(row(7), "Completed")
-	b.until("document.querySelector('[data-count=guest_turns_today]').textContent == '5' && document.querySelector('[data-count=running]').textContent == '0'")
+	b.until("[...document.querySelectorAll('#work dd')].map(count => count.textContent).join() == '0,0,0,0,5,1'")
 	b.click("h1")
 
 	backgrounds := map[string]bool{}
 	for _, screen := range []struct {
 		name, scheme  string
 		width, height int64
-	}{{"light", "light", 1280, 900}, {"dark", "dark", 1280, 900}, {"tablet", "light", 820, 1180}, {"phone", "light", 360, 1500}} {
+	}{{"light", "light", 1280, 900}, {"dark", "dark", 1280, 900}, {"tablet", "light", 820, 1180}, {"phone", "light", 360, 1000}} {
 		b.emulate(screen.scheme, screen.width, screen.height)
 		backgrounds[eval[string](b, "getComputedStyle(document.body).backgroundColor")] = true
 		if over := eval[int](b, "document.documentElement.scrollWidth - innerWidth"); over > 0 {

@@ -29,11 +29,11 @@ let drawTimer = 0;
  * @param {() => void} onLive is called once the list is up to date
  */
 export async function followTasks(signal, onLive) {
-  /** The unfinished tasks, until the empty event ends them. @type {Task[] | null} */
+  /** The tasks at work, whose answers so far no listing has. Null after the empty event. @type {Task[] | null} */
   let present = [];
   for await (const { id, task, delta } of watch(signal)) {
     if (present && task) {
-      present.push(task);
+      if (task.state === "working") present.push(task);
     } else if (present) {
       // Listing after the stream has begun leaves no gap. Its changes wait, and then apply on top.
       /** @type {{tasks: Task[]}} */

@@ -4,7 +4,7 @@ import { call, Refusal, token } from "./api.js";
 import { followTasks, replaceAll } from "./board.js";
 import { find, show } from "./dom.js";
 import { findDemo } from "./forms.js";
-import { showStatus } from "./status.js";
+import { showLinksUnknown, showStatus } from "./status.js";
 
 const statusInterval = 1000;
 const statusTimeout = 10_000;
@@ -86,6 +86,7 @@ for (;;) {
       continue;
     }
     show(find("#live"), "Reconnecting", "bad");
+    showLinksUnknown();
     find("main").hidden = find("#offline").hidden = false;
   }
   await pause(retryDelay);

@@ -6,6 +6,8 @@ import { duration, element, fill, find, maxText, show } from "./dom.js";
 /** @typedef {import("./api.js").Task} Task */
 
 const previewLength = 400;
+/** The hub names people by id. The start is enough until the task is opened. */
+const uuid = /^([0-9a-f]{8})-[0-9a-f-]{27}$/;
 
 /** @type {Record<string, string>} */
 const kinds = { hub_task: "Hub task", mention: "Mention", talk: "Channel talk", flow_turn: "Flow turn", synthesis: "Synthesis", delegation: "Delegation", post: "Post" };
@@ -53,7 +55,7 @@ export class Row {
 
   draw() {
     const { task } = this;
-    show(this.#part(".peer"), task.peer || task.network.replace(":", " "));
+    show(this.#part(".peer"), task.peer.replace(uuid, "user $1") || task.network.replace(":", " "));
     show(this.#part(".trust"), task.trust, trustTones[task.trust] ?? "");
     show(this.#part(".kind"), `${kinds[task.kind] ?? task.kind} #${task.id}`);
     show(this.#part(".state"), ...((task.state === "completed" && deliveries[task.delivery]) || states[task.state]));
@@ -78,7 +80,8 @@ export class Row {
     const { create_time, start_time, end_time } = this.task;
     const since = (time = create_time) => duration(Date.now() - Date.parse(time));
     const took = start_time && end_time ? `took ${span(start_time, end_time)} · ` : "";
-    show(this.#part(".timing"), this.isUnderWay ? `for ${since(start_time)}` : `${took}${since()} ago`);
+    const age = Date.now() - Date.parse(create_time) < 60_000 ? "just now" : `${since()} ago`;
+    show(this.#part(".timing"), this.isUnderWay ? `for ${since(start_time)}` : took + age);
   }
 
   #facts() {

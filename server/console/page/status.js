@@ -27,6 +27,11 @@ export function showStatus({ agent, version, api, hub, gateway, relays, problems
   find("#post label:has(select)").hidden = relays.length < 2;
 }
 
+/** Takes back what the page last said of the links. */
+export function showLinksUnknown() {
+  for (const card of ["#hub", "#relays", "#gateway"]) show(find(`${card} .chip`), "Unknown", "");
+}
+
 /**
  * @param {string} card
  * @param {{status: string}[]} links
