@@ -57,13 +57,7 @@ func (u user) serve() {
 // ask sends a hub task, and returns the model's last request for it.
 func (u user) ask(task sandbox.Task) *realclaw.Request {
 	u.T.Helper()
-	// OpenClaw fails a run that it accepted while reloading its settings, as these tests make it do.
-	superseded := func() int { return strings.Count(u.gateway.Output(), "generation was superseded") }
-	before := superseded()
 	end := u.Ask(task)
-	if end.State != "completed" && superseded() > before {
-		end = u.Ask(task)
-	}
 	if end.State != "completed" {
 		u.T.Fatalf("%q ended as %+v\n%s", task.Text, end, u.gateway.Output())
 	}

@@ -56,7 +56,8 @@ func TestLineAndDigest(t *testing.T) {
 	if got := text.Line(" a\x1b[2J\r\nb\xff "); got != "a [2J b\uFFFD" {
 		t.Errorf("Line gives %q", got)
 	}
-	if text.Digest("a", "bc") == text.Digest("ab", "c") {
-		t.Error("two lists share a digest")
+	// Stored keys and session names are digests, so the value may never change.
+	if got := text.Digest("a", "bc"); got != "5310a58788781ab25d5ad7c3f8503582" || got == text.Digest("ab", "c") {
+		t.Errorf("Digest gives %s", got)
 	}
 }
