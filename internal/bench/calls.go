@@ -94,7 +94,7 @@ func (in *instance) storeTasks(count, size int) error {
 	if in.serial.Load() > 0 {
 		return nil
 	}
-	_, err := in.measure(hubTask(size, true), hubSocket, count, 0)
+	_, err := in.warm(hubTask(size, true), hubSocket, count, 0)
 	return err
 }
 

@@ -24,23 +24,23 @@ func (b *bench) search(ctx context.Context) error {
 	}
 	var ways []way
 	cpu, rates := map[way][]time.Duration{}, map[way][]float64{}
-	for round := range samples(b, 3) {
-		for _, s := range b.subjects {
-			for _, d := range s.doors() {
-				if d != rest && d != grpcDoor && d != unixSocket {
-					continue
+	for _, s := range b.subjects {
+		for _, d := range s.doors() {
+			if d != rest && d != grpcDoor && d != unixSocket {
+				continue
+			}
+			w := way{s.name, d}
+			ways = append(ways, w)
+			if err := b.with(ctx, s, func(in *instance) error {
+				// Node needs several seconds of calls to reach its speed.
+				callers, err := in.warm(searchCall(small), d, busyCallers, samples(b, 7*time.Second))
+				for round := 0; round < 3 && err == nil; round++ {
+					r := in.drive(callers, samples(b, time.Second), callLimit)
+					cpu[w], rates[w], err = append(cpu[w], r.cpuPerCall()), append(rates[w], r.rate()), r.err()
 				}
-				w := way{s.name, d}
-				if round == 0 {
-					ways = append(ways, w)
-				}
-				if err := b.with(ctx, s, func(in *instance) error {
-					r, err := in.measure(searchCall(small), d, busyCallers, samples(b, 1500*time.Millisecond))
-					cpu[w], rates[w] = append(cpu[w], r.cpuPerCall()), append(rates[w], r.rate())
-					return err
-				}); err != nil {
-					return err
-				}
+				return err
+			}); err != nil {
+				return err
 			}
 		}
 	}
@@ -48,7 +48,7 @@ func (b *bench) search(ctx context.Context) error {
 	for _, w := range ways {
 		rows = append(rows, []string{w.name, string(w.door), duration(median(cpu[w])), ratio(median(cpu[w]), median(cpu[ways[0]])), figure(median(rates[w]))})
 	}
-	printTable("CPU per search of 10 agents", "32 callers, after a warm-up as long as the measurement; the median of the rounds.",
+	printTable("CPU per search of 10 agents", "32 callers, after a warm-up; the median of three rounds.",
 		[]string{"Program", "Interface", "CPU per search", "Ratio", "Searches/s"}, rows)
 	for _, d := range []door{rest, grpcDoor} {
 		own := median(cpu[way{sideclaw, d}])
@@ -152,7 +152,7 @@ func (b *bench) linear(ctx context.Context) error {
 		for _, size := range series.sizes {
 			if err := b.with(ctx, b.subjects[0], func(in *instance) error {
 				in.Gateway.Configure(func(o *sandbox.GatewayOptions) { o.Script = echo(series.pieces(size)) })
-				r, err := in.measure(series.workload(size), series.door, 1, samples(b, 600*time.Millisecond))
+				r, err := in.measure(series.workload(size), series.door, 1, samples(b, 400*time.Millisecond))
 				before, perKB = perKB, r.cpuPerCall()*1000/time.Duration(size)
 				rows = append(rows, []string{series.name, payloadSize(size), duration(r.cpuPerCall()), duration(perKB), ratio(perKB, before)})
 				return err

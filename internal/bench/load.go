@@ -112,13 +112,19 @@ func (in *instance) drive(callers []caller, span, limit time.Duration) result {
 	return r
 }
 
-// measure warms a workload up for as long as it then measures it. Every call must work.
-func (in *instance) measure(w workload, d door, count int, span time.Duration) (result, error) {
+// warm makes callers and runs them for a while, so that connections are open and a JIT has done its work.
+func (in *instance) warm(w workload, d door, count int, span time.Duration) ([]caller, error) {
 	callers, err := in.callers(w, d, count)
 	if err != nil {
-		return result{}, err
+		return nil, err
 	}
-	if err := in.drive(callers, span, callLimit).err(); err != nil {
+	return callers, in.drive(callers, span, callLimit).err()
+}
+
+// measure warms a workload up for twice as long as it then measures it. Every call must work.
+func (in *instance) measure(w workload, d door, count int, span time.Duration) (result, error) {
+	callers, err := in.warm(w, d, count, 2*span)
+	if err != nil {
 		return result{}, err
 	}
 	r := in.drive(callers, span, callLimit)

@@ -24,7 +24,7 @@ func (b *bench) memory(ctx context.Context) error {
 			pause(ctx, samples(b, 5*time.Second))
 			idle[s.name] = in.memory()
 			busy[s.name] = in.peakMemory(func() {
-				_, err = in.measure(searchCall(small), s.doors()[0], busyCallers, samples(b, 2500*time.Millisecond))
+				_, err = in.warm(searchCall(small), s.doors()[0], busyCallers, samples(b, 5*time.Second))
 			})
 			return err
 		}); err != nil {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -22,12 +23,13 @@ type Endpoint struct {
 	// Requests holds every HTTP request, upgrades and faulted ones included.
 	Requests Log[Request]
 
-	addr     string
-	server   *http.Server
-	ctx      context.Context // ends at Close
-	stop     context.CancelFunc
-	work     sync.WaitGroup
-	attempts atomic.Int64
+	addr       string
+	server     *http.Server
+	ctx        context.Context // ends at Close
+	stop       context.CancelFunc
+	work       sync.WaitGroup
+	attempts   atomic.Int64
+	maxBacklog int // of each socket; 0 means defaultBacklog
 
 	netMu   sync.Mutex
 	away    bool
@@ -107,7 +109,7 @@ func (e *Endpoint) upgrade(w http.ResponseWriter, r *http.Request, serve func(*s
 	}
 	ws.SetReadLimit(maxFrame)
 	ctx, cancel := context.WithCancel(e.ctx)
-	s := &socket{ws: ws, ctx: ctx, wake: make(chan struct{}, 1), cut: func() {
+	s := &socket{ws: ws, ctx: ctx, wake: make(chan struct{}, 1), maxBacklog: cmp.Or(e.maxBacklog, defaultBacklog), cut: func() {
 		cancel()
 		_ = ws.Close()
 	}}

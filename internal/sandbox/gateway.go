@@ -179,6 +179,7 @@ func StartGateway(opts GatewayOptions) (*Gateway, error) {
 		clients: map[*gatewayClient]struct{}{}, sessions: map[string]*session{}, runs: map[string]*Run{},
 	}
 	g.Calls.discard, g.Runs.discard = opts.Discard, opts.Discard
+	g.maxBacklog = gatewayBacklog
 	if err := g.start(http.HandlerFunc(g.accept), opts.Discard); err != nil {
 		return nil, err
 	}

@@ -92,7 +92,7 @@ func (g *Gateway) handshake(r *gatewayRequest) *gatewayError {
 	}
 	tick := cmp.Or(g.opts.TickInterval, 30*time.Second)
 	hello.Features.Methods = strings.Fields(gatewayMethods)
-	hello.Policy.MaxPayload, hello.Policy.MaxBufferedBytes, hello.Policy.TickIntervalMs = maxFrame, maxBacklog, tick.Milliseconds()
+	hello.Policy.MaxPayload, hello.Policy.MaxBufferedBytes, hello.Policy.TickIntervalMs = maxFrame, gatewayBacklog, tick.Milliseconds()
 	r.respond(hello, nil)
 
 	g.clients[client] = struct{}{}

@@ -10,17 +10,20 @@ import (
 )
 
 const (
-	maxFrame   = 25 << 20 // inbound; the real gateway's figure
-	maxBacklog = 50 << 20 // unsent bytes before a client that does not read is dropped
+	maxFrame = 25 << 20 // inbound; the real gateway's figure
+	// Unsent bytes before a client that does not read is dropped. Only the gateway's real figure is known.
+	gatewayBacklog = 50 << 20
+	defaultBacklog = 1 << 30
 )
 
 // socket is one accepted WebSocket. Sending only queues, so it may be done
 // under a lock and a stalled client delays nobody else.
 type socket struct {
-	ws   *websocket.Conn
-	ctx  context.Context // ends with the connection
-	cut  context.CancelFunc
-	wake chan struct{}
+	ws         *websocket.Conn
+	ctx        context.Context // ends with the connection
+	cut        context.CancelFunc
+	wake       chan struct{}
+	maxBacklog int
 
 	mu      sync.Mutex
 	queue   [][]byte
@@ -47,7 +50,7 @@ func (s *socket) sendRaw(frame []byte) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.backlog > maxBacklog {
+	if s.backlog > s.maxBacklog {
 		s.cut()
 		return
 	}

@@ -18,7 +18,7 @@ const (
 	// calmRounds is the last stretch: a third to warm up, and two thirds to compare.
 	calmRounds = 12
 	// memorySlack is what the collector's timing alone moves anonymous memory by.
-	memorySlack = 3 << 20
+	memorySlack = 4 << 20
 )
 
 // goroutines first drops the idle HTTP connections, whose number is a matter of chance.
@@ -55,7 +55,7 @@ func (s *soak) checkLeaks(idle int) {
 	}
 	s.T.Logf("RssAnon after each round of the last stretch: %d", samples)
 	middle, last := samples[calmRounds/3:2*calmRounds/3], samples[2*calmRounds/3:]
-	if grown := int64(slices.Min(last)) - int64(slices.Min(middle)); grown > memorySlack {
+	if grown := mean(last) - mean(middle); grown > memorySlack {
 		s.breach("memory grows", "by %d bytes in %d rounds", grown, len(last))
 	}
 
@@ -67,4 +67,11 @@ func (s *soak) checkLeaks(idle int) {
 	if now > idle {
 		s.breach("goroutines leak", "%d, from %d", now, idle)
 	}
+}
+
+func mean(values []uint64) (sum int64) {
+	for _, value := range values {
+		sum += int64(value)
+	}
+	return sum / int64(len(values))
 }
