@@ -8,7 +8,6 @@ import (
 
 	"buf.build/go/protovalidate"
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -58,6 +57,9 @@ func describe(err error) *fault.Error {
 	if known, ok := errors.AsType[*fault.Error](err); ok {
 		return known
 	}
+	if known := fault.FromStatus(err); known != nil {
+		return known
+	}
 	if invalid, ok := errors.AsType[*protovalidate.ValidationError](err); ok {
 		return &fault.Error{Reason: fault.InvalidArgument, Message: violations(invalid)}
 	}
@@ -75,11 +77,6 @@ func describe(err error) *fault.Error {
 		described.Reason = fault.Canceled
 	case codes.DeadlineExceeded:
 		described.Reason = fault.Timeout
-	}
-	for _, detail := range s.Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok {
-			described.Reason, described.TaskID = fault.Reason(info.Reason), info.Metadata["id"]
-		}
 	}
 	return described
 }
@@ -102,12 +99,7 @@ func grpcError(err error) error {
 	}
 	failure := describe(err)
 	code, _ := codesOf(failure.Reason)
-	info := &errdetails.ErrorInfo{Reason: string(failure.Reason), Domain: "sideclaw"}
-	if failure.TaskID != "" {
-		info.Metadata = map[string]string{"id": failure.TaskID}
-	}
-	s, _ := status.New(code, strings.ToValidUTF8(failure.Message, "?")).WithDetails(info)
-	return s.Err()
+	return failure.ToStatus(code)
 }
 
 func writeError(w http.ResponseWriter, err error) {

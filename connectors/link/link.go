@@ -110,18 +110,19 @@ func (l *Link) Probe(ctx context.Context, use func()) error {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	_, changed := l.Current()
-	failed := make(chan error, 1)
+	var err error
+	over := make(chan struct{})
 	go func() {
-		_, err := l.try(ctx)
-		failed <- err
+		defer close(over)
+		_, err = l.try(ctx)
 	}()
 	select {
-	case err := <-failed:
+	case <-over:
 		return err
 	case <-changed:
 		use()
 		hangUp()
-		<-failed
+		<-over
 		return nil
 	}
 }

@@ -166,6 +166,9 @@ func (r *run) start(ctx context.Context, conn *link.Conn) (string, error) {
 	}
 	r.MayHaveStarted = true
 	call, err := send(r.Gateway, conn, "agent", params)
+	if err != nil {
+		return "", err
+	}
 	defer call.Close()
 	var result runResult
 	accepted := false

@@ -34,12 +34,12 @@ func newQueue(slots int) queue {
 
 // add queues a turn, and reports whether it is first in its conversation.
 func (q *queue) add(e *entry) bool {
-	turns := append(q.conversations[e.task.Conversation], e)
-	q.conversations[e.task.Conversation] = turns
-	if len(turns) == 1 {
+	name := e.task.Conversation
+	first := len(q.conversations[name]) == 0
+	if q.conversations[name] = append(q.conversations[name], e); first {
 		q.markReady(e)
 	}
-	return len(turns) == 1
+	return first
 }
 
 // remove drops a finished turn, which lets the next of its conversation run.

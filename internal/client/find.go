@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
@@ -116,12 +115,10 @@ func Explain(err error) fault.Error {
 	if known, ok := errors.AsType[*fault.Error](err); ok {
 		return fault.Error{Reason: known.Reason, Message: err.Error(), TaskID: known.TaskID}
 	}
-	s, _ := status.FromError(err)
-	for _, detail := range s.Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok {
-			return fault.Error{Reason: fault.Reason(info.Reason), Message: s.Message(), TaskID: info.Metadata["id"]}
-		}
+	if known := fault.FromStatus(err); known != nil {
+		return *known
 	}
+	s := status.Convert(err)
 	switch s.Code() {
 	case codes.Unavailable:
 		return fault.Error{Reason: ConnectionLost, Message: "the connection to sideclaw was lost"}

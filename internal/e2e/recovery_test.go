@@ -46,7 +46,7 @@ func TestOneRunAndOneWholeAnswerWhateverDies(t *testing.T) {
 		modelRuns int
 		disturb   func(*rig.Rig, *heldModel, *sandbox.Proxy)
 	}{
-		{"socket cut", 1, func(r *rig.Rig, m *heldModel, proxy *sandbox.Proxy) {
+		{"socket cut", 1, func(_ *rig.Rig, m *heldModel, proxy *sandbox.Proxy) {
 			proxy.Cut()
 			close(m.released)
 		}},

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// AddressFile, in the state folder, holds the API's URL on one line while sideclaw runs.
+// AddressFile holds the API's URL on one line, in the state folder, while sideclaw runs.
 const AddressFile = "api-url"
 
 func localURL(bound *net.TCPAddr, tls bool) string {

@@ -3,6 +3,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -11,9 +12,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -103,14 +102,9 @@ func forPrompt(err error) error {
 	if err == nil {
 		return nil
 	}
-	failure, reason := status.Convert(err), fault.Internal
-	for _, detail := range failure.Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok {
-			reason = fault.Reason(info.Reason)
-		}
+	failure := cmp.Or(fault.FromStatus(err), &fault.Error{Reason: fault.Internal})
+	if reason := failure.Reason; reason == fault.Internal || reason == fault.JournalFailed || reason == fault.RelayUnavailable {
+		failure.Message = "this cannot be done right now"
 	}
-	if reason == fault.Internal || reason == fault.JournalFailed || reason == fault.RelayUnavailable {
-		return fmt.Errorf("%s: this cannot be done right now", reason)
-	}
-	return fmt.Errorf("%s: %s", reason, failure.Message())
+	return fmt.Errorf("%s: %s", failure.Reason, failure.Message)
 }

@@ -1,0 +1,103 @@
+package openclaw
+
+import (
+	"bytes"
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sideclaw/sideclaw/connectors/link"
+	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/text"
+	"github.com/sideclaw/sideclaw/internal/wire"
+)
+
+// response is the gateway's answer to a request.
+type response[T any] struct {
+	OK      bool    `json:"ok"`
+	Payload T       `json:"payload"`
+	Error   refusal `json:"error"`
+}
+
+// refusal is an error that the gateway sent.
+type refusal struct {
+	Code         string `json:"code"`
+	Message      string `json:"message"`
+	Retryable    bool   `json:"retryable"`
+	RetryAfterMs int64  `json:"retryAfterMs"`
+	Details      struct {
+		Code      string `json:"code"`
+		Reason    string `json:"reason"`
+		RequestID string `json:"requestId"`
+	} `json:"details"`
+}
+
+func (r *refusal) Error() string { return text.Line(r.Code) + ": " + r.Message }
+
+// passing reports whether the gateway is only starting or stopping.
+func (r *refusal) passing() bool {
+	return r.Code == "UNAVAILABLE" && (r.RetryAfterMs > 0 || r.Details.Reason == "gateway-restarting" || r.Details.Reason == "startup-sidecars")
+}
+
+// lostToReload reports whether an edit of openclaw.json overtook a run while its model was being prepared.
+func (r *refusal) lostToReload() bool {
+	return strings.Contains(r.Message, "prepared model runtime") && strings.Contains(r.Message, "superseded")
+}
+
+func request[P any](id, method string, params P) []byte {
+	return wire.Encode(struct {
+		Type   string `json:"type"`
+		ID     string `json:"id"`
+		Method string `json:"method"`
+		Params P      `json:"params"`
+	}{"req", id, method, params})
+}
+
+// send makes a request. Unless it fails, the caller closes the call.
+func send[P any](g *Gateway, conn *link.Conn, method string, params P) (link.Call[[]byte], error) {
+	call := g.calls.Open(conn)
+	if conn.Send(request(call.ID, method, params)) != nil {
+		call.Close()
+		return call, link.ErrDown
+	}
+	return call, nil
+}
+
+// receive returns a call's next response. The payload may be filled beside a *refusal.
+func receive[T any](ctx context.Context, g *Gateway, call link.Call[[]byte]) (T, error) {
+	var r response[T]
+	data, err := call.Next(ctx)
+	if err == nil {
+		err = wire.Decode(data, &r)
+	}
+	if err == nil && !r.OK {
+		r.Error.Message = g.scrub(r.Error.Message)
+		err = &r.Error
+	}
+	return r.Payload, err
+}
+
+var errNoResponse = errors.New("the gateway did not respond")
+
+// ask makes a request that has one response.
+func ask[T, P any](ctx context.Context, g *Gateway, conn *link.Conn, method string, params P) (payload T, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, errNoResponse)
+	defer cancel()
+	call, err := send(g, conn, method, params)
+	if err != nil {
+		return payload, err
+	}
+	defer call.Close()
+	return receive[T](ctx, g, call)
+}
+
+// isPassing reports whether the same request may work in a moment.
+func isPassing(err error) bool {
+	refused, _ := errors.AsType[*refusal](err)
+	return errors.Is(err, link.ErrDown) || errors.Is(err, errNoResponse) || refused != nil && refused.passing()
+}

@@ -1,0 +1,117 @@
+package relay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/sideclaw/sideclaw/connectors/link"
+	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
+	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/journal"
+	"github.com/sideclaw/sideclaw/internal/secret"
+	"github.com/sideclaw/sideclaw/internal/task"
+	"github.com/sideclaw/sideclaw/internal/text"
+	"github.com/sideclaw/sideclaw/internal/wire"
+)
+
+func (a *Account) session(ctx context.Context, attempt *link.Attempt) error {
+	token, err := a.settings.Token.Reveal()
+	if err != nil {
+		return err
+	}
+	_ = a.lookUpUUID(ctx) // the name does as well
+	dialed := time.Now()
+	conn, header, err := attempt.Dial(ctx, a.settings.URL+"/ws/agent/"+url.PathEscape(a.identity())+"?token="+url.QueryEscape(token))
+	if err != nil {
+		return a.explain(err)
+	}
+	defer a.http.DropIdle()
+	a.noteClock(header)
+	// A refusal comes as a close after the upgrade, so only a frame or a pong proves the token.
+	accepted := sync.OnceFunc(func() {
+		missed := a.markGap(dialed)
+		attempt.Go(func() { a.keepUp(ctx, missed) })
+		attempt.Up()
+	})
+	attempt.Go(func() {
+		if conn.Confirm(ctx) == nil {
+			accepted()
+		}
+	})
+	for {
+		in, _, err := link.Next[frame](conn)
+		if err != nil {
+			return a.explain(err)
+		}
+		if in.Type != "error" {
+			accepted()
+			a.handle(conn, in)
+		}
+	}
+}
+
+// explain gives the failures that a person can mend their remedy.
+func (a *Account) explain(err error) error {
+	refusal := func(wait time.Duration, code, message, remedy string) error {
+		return &link.Refusal{Wait: wait, Problem: a.problem(code, message, remedy)}
+	}
+	switch cmp.Or(link.CloseCode(err), wire.StatusOf(err)) {
+	case 4001, http.StatusUnauthorized, http.StatusForbidden:
+		return refusal(time.Minute, "relay_bad_token", "the relay refused the token", "Set ARP_TOKEN, or the account's token, to this agent's current one.")
+	case 4002, http.StatusNotFound:
+		return refusal(time.Minute, "relay_unknown_agent", "the relay does not know the agent "+a.settings.AgentID, "Check ARP_AGENT_ID and ARP_RELAY_URL, or the account's agentId and relayUrl.")
+	case 4003:
+		// Dialling at once would make the two clients evict each other for ever.
+		return refusal(5*time.Minute, "relay_displaced", "another client has connected as "+a.settings.AgentID,
+			"Stop the other client, such as the ARP plugin or a second sideclaw. sideclaw tries again in five minutes, or when restarted.")
+	}
+	if link.CloseCode(err) != 0 {
+		token, _ := a.settings.Token.Reveal()
+		return errors.New(text.Line(secret.Scrub(err.Error(), token)))
+	}
+	return err
+}
+
+func (a *Account) handle(conn *link.Conn, in frame) {
+	if in.Type == "heartbeat" {
+		_ = conn.Send([]byte(`{"type":"heartbeat_ack"}`))
+		return
+	}
+	channelID := canonical(string(in.ChannelID))
+	if in.Message != nil && channelID == "" {
+		channelID = canonical(string(in.Message.ChannelID))
+	}
+	if !a.Allows(channelID) {
+		return
+	}
+	if in.Type == "summary_request" {
+		_ = conn.Send(summarize(in))
+		return
+	}
+	var work func(*channel)
+	switch in.Type {
+	case "channel_message":
+		work = func(c *channel) { c.onMessage(in.post()) }
+	case "mention_notification":
+		work = func(c *channel) { c.onNotice(in.post()) }
+	case "turn_notification", "synthesis_request":
+		work = func(c *channel) { c.onTurn(in) }
+	default:
+		return
+	}
+	if c := a.channel(channelID); c != nil {
+		c.do(func() { work(c) })
+	}
+}
