@@ -7,14 +7,12 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"log/slog"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/fault"
-	"github.com/sideclaw/sideclaw/internal/text"
 	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
@@ -140,4 +138,3 @@ func (g *Gateway) session(ctx context.Context, attempt *link.Attempt) error {
 		}
 	}
 }
-

@@ -1,18 +1,11 @@
 package openclaw
 
 import (
-	"bytes"
 	"context"
-	"crypto/ed25519"
 	"errors"
-	"log/slog"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
-	"github.com/sideclaw/sideclaw/internal/config"
-	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/text"
 	"github.com/sideclaw/sideclaw/internal/wire"
 )

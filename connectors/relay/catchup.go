@@ -109,7 +109,7 @@ func (c *channel) catchUpIfBehind() {
 	}
 	began := time.Now()
 	err := c.catchUp()
-	for try := 1; err != nil && try < quickTries && time.Since(began) < catchUpRetry && wire.RetryAfter(err) < catchUpRetry; try++ {
+	for try := 1; err != nil && try < quickTries && (try == 1 || time.Since(began) < catchUpRetry) && wire.RetryAfter(err) < catchUpRetry; try++ {
 		link.Sleep(c.account.lifetime, max(wire.RetryAfter(err), time.Duration(try)*100*time.Millisecond))
 		err = c.catchUp()
 	}

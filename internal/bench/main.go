@@ -135,7 +135,7 @@ func (b *bench) build(ctx context.Context) error {
 		return nil
 	}
 	b.binary = filepath.Join(b.folder, sideclaw)
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-o", b.binary, "github.com/sideclaw/sideclaw/cmd/sideclaw")
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-tags", "grpcnotrace", "-o", b.binary, "github.com/sideclaw/sideclaw/cmd/sideclaw")
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	if err := build.Run(); err != nil {
 		return fmt.Errorf("building sideclaw: %w", err)

@@ -6,15 +6,12 @@ package bridge
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
 	"log/slog"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/sideclaw/sideclaw/internal/config"
-	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/task"
 )
@@ -136,4 +133,3 @@ func New(options Options) *Bridge {
 
 // Attach names a network. Call it before Start.
 func (b *Bridge) Attach(name string, network task.Network) { b.networks[name] = network }
-

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"strconv"
 	"time"
 
@@ -114,6 +115,9 @@ func (c *Client) Do(ctx context.Context, r Request) ([]byte, error) {
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {
+		if os.IsTimeout(err) {
+			c.DropIdle() // the others may be half-open too
+		}
 		return nil, WithoutURL(err)
 	}
 	defer resp.Body.Close()
