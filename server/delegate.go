@@ -18,16 +18,16 @@ func (s delegateService) Delegate(ctx context.Context, request *pb.DelegateReque
 	if s.Hub == nil {
 		return nil, errNoHub
 	}
-	t := task.Task{
+	t := &task.Task{
 		Kind: task.Delegation, Network: hub.Network, Peer: request.AgentId, Conversation: request.SessionId,
 		Address: task.Address{RemoteID: request.TaskId, Skill: request.SkillId}, Input: task.Input{Text: request.Message},
 	}
-	makeRepeatable(&t, request.RequestId, request.AgentId, request.SkillId, request.Message, request.TaskId, request.SessionId)
+	makeRepeatable(t, request.RequestId, request.AgentId, request.SkillId, request.Message, request.TaskId, request.SessionId)
 	id, err := s.Bridge.Delegate(t, s.Hub)
 	if err != nil {
 		return nil, err
 	}
-	if t, err = s.Bridge.Await(ctx, id, func(task.Task) bool { return request.ReturnImmediately }); err != nil {
+	if t, err = s.Bridge.Await(ctx, id, func(task.State) bool { return request.ReturnImmediately }); err != nil {
 		return nil, err
 	}
 	// The target's own failure has no reason. It is a response, since `curl -sf` would discard an error's body.

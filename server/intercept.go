@@ -46,7 +46,11 @@ func (s *Server) intercept(ctx context.Context, method string, stream bool, call
 
 func (s *Server) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (response any, err error) {
 	err = s.intercept(ctx, info.FullMethod, false, func(ctx context.Context) (err error) {
-		if err = protovalidate.Validate(request.(proto.Message)); err == nil {
+		// The validator takes megabytes when it is first used, and a status request has nothing to check.
+		if message := request.(proto.Message); message.ProtoReflect().Descriptor().Fields().Len() > 0 {
+			err = protovalidate.Validate(message)
+		}
+		if err == nil {
 			response, err = handler(ctx, request)
 		}
 		return err

@@ -10,7 +10,6 @@ import (
 	"github.com/sideclaw/sideclaw/connectors/relay"
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/fault"
-	"github.com/sideclaw/sideclaw/internal/task"
 )
 
 // postWait is within the 20 s that skill scripts allow.
@@ -31,7 +30,7 @@ func (s relayPostService) RelayPost(ctx context.Context, request *pb.RelayPostRe
 		return nil, err
 	}
 	makeRepeatable(&t, request.RequestId, t.Network, t.Address.Lane, request.Content, strconv.FormatBool(request.IsSynthesis))
-	id, err := s.Bridge.Post(t)
+	id, err := s.Bridge.Post(&t)
 	if err != nil {
 		return nil, err
 	}
@@ -40,13 +39,14 @@ func (s relayPostService) RelayPost(ctx context.Context, request *pb.RelayPostRe
 		Message: "the relay has not taken the post yet; it is recorded as task " + id.String() + " and will be retried, so do not post it again",
 	})
 	defer cancel()
-	if t, err = s.Bridge.Await(ctx, id, task.Task.IsOver); err != nil {
+	posted, err := s.Bridge.Await(ctx, id, nil)
+	if err != nil {
 		return nil, err
 	}
-	if err := t.Err(); err != nil {
+	if err := posted.Err(); err != nil {
 		return nil, err
 	}
-	return &pb.RelayPostResponse{Success: true, MessageId: t.MessageID}, nil
+	return &pb.RelayPostResponse{Success: true, MessageId: posted.MessageID}, nil
 }
 
 // channelRequest is any request about one relay channel.

@@ -33,6 +33,8 @@ const (
 	// maxRequestBytes bounds a body or a gRPC message. It fits a megabyte of text however it is escaped.
 	maxRequestBytes = 8 << 20
 	maxHeaderBytes  = 64 << 10
+	grpcWorkers     = 32
+	grpcWindow      = 1 << 20
 	// closeWait is how long answers that are being written get at the end.
 	closeWait = time.Second
 )
@@ -77,6 +79,8 @@ func Start(options Options, listener, telemetry net.Listener) *Server {
 		grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.streaming),
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxConcurrentStreams(maxCalls),
 		grpc.MaxHeaderListSize(maxHeaderBytes), grpc.ConnectionTimeout(firstBytesWait),
+		// Workers keep their grown stacks, and a fixed window needs no pings to size it.
+		grpc.NumStreamWorkers(grpcWorkers), grpc.StaticStreamWindowSize(grpcWindow), grpc.StaticConnWindowSize(grpcWindow),
 		// Clients may keep a three-minute call alive with pings.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	)

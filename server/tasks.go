@@ -45,7 +45,7 @@ func (s taskService) ListTasks(_ context.Context, request *pb.ListTasksRequest) 
 		tasks, response.NextPageToken = tasks[:size], tasks[size-1].ID.String()
 	}
 	for _, t := range tasks {
-		response.Tasks = append(response.Tasks, taskMessage(t))
+		response.Tasks = append(response.Tasks, taskMessage(&t))
 	}
 	return response, nil
 }
@@ -83,7 +83,7 @@ func (s taskService) CancelTask(ctx context.Context, request *pb.CancelTaskReque
 		return nil, err
 	}
 	s.Bridge.Cancel(id)
-	t, err := s.Bridge.Await(ctx, id, func(t task.Task) bool { return t.State.IsOutcome() })
+	t, err := s.Bridge.Await(ctx, id, task.State.IsOutcome)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +91,8 @@ func (s taskService) CancelTask(ctx context.Context, request *pb.CancelTaskReque
 		// A try that is under way, or an earlier answer, may hold up the withdrawal. The task shows how far it has come.
 		ctx, cancel := context.WithTimeout(ctx, withdrawWait)
 		defer cancel()
-		t, _ = s.Bridge.Await(ctx, id, task.Task.IsOver)
+		over, _ := s.Bridge.Await(ctx, id, nil)
+		t = cmp.Or(over, t)
 	}
 	return &pb.CancelTaskResponse{Task: taskMessage(t)}, nil
 }
@@ -109,13 +110,13 @@ func (s taskService) WatchTasks(request *pb.WatchTasksRequest, stream grpc.Serve
 			response.Id = event.ID.String()
 		}
 		if event.Task != nil {
-			response.Task = taskMessage(*event.Task)
+			response.Task = taskMessage(event.Task)
 		}
 		return stream.Send(response)
 	})
 }
 
-func taskMessage(t task.Task) *pb.Task {
+func taskMessage(t *task.Task) *pb.Task {
 	return &pb.Task{
 		Id: t.ID.String(), Kind: string(t.Kind), State: string(t.State), Network: t.Network,
 		Peer: t.Peer, Trust: string(t.Trust), Conversation: t.Conversation, RemoteId: t.Address.RemoteID,

@@ -13,7 +13,7 @@ type Calls[Reply any] struct {
 	mu      sync.Mutex
 	prefix  string
 	serial  uint64
-	waiting map[string]chan Reply
+	waiting map[string]func(Reply)
 }
 
 // Call is one request that waits for its replies.
@@ -29,30 +29,47 @@ func (c *Calls[Reply]) NewID() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.waiting == nil {
-		c.prefix, c.waiting = rand.Text()[:8]+"-", map[string]chan Reply{}
+		c.prefix, c.waiting = rand.Text()[:8]+"-", map[string]func(Reply){}
 	}
 	c.serial++
 	return c.prefix + strconv.FormatUint(c.serial, 10)
 }
 
-// Open starts to wait for the replies to a request that will be sent on conn.
-func (c *Calls[Reply]) Open(conn *Conn) Call[Reply] {
-	// Both protocols answer some requests twice.
-	call := Call[Reply]{ID: c.NewID(), calls: c, conn: conn, replies: make(chan Reply, 2)}
+// Listen gives the replies to an id from NewID to handle, on the reader's goroutine, until Forget.
+func (c *Calls[Reply]) Listen(id string, handle func(Reply)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.waiting[call.ID] = call.replies
-	return call
+	c.waiting[id] = handle
 }
 
-// Answer hands a reply to the call with that id, if there is one. It never blocks.
-func (c *Calls[Reply]) Answer(id string, reply Reply) {
+// Forget stops listening to an id.
+func (c *Calls[Reply]) Forget(id string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	select {
-	case c.waiting[id] <- reply:
-	default:
+	delete(c.waiting, id)
+}
+
+// Answer hands a reply to whoever listens to its id.
+func (c *Calls[Reply]) Answer(id string, reply Reply) {
+	c.mu.Lock()
+	handle := c.waiting[id]
+	c.mu.Unlock()
+	if handle != nil {
+		handle(reply)
 	}
+}
+
+// Open starts to collect the replies to a request that will be sent on conn.
+func (c *Calls[Reply]) Open(conn *Conn) Call[Reply] {
+	replies := make(chan Reply, 2) // the gateway answers a run twice
+	call := Call[Reply]{ID: c.NewID(), calls: c, conn: conn, replies: replies}
+	c.Listen(call.ID, func(reply Reply) {
+		select {
+		case replies <- reply:
+		default:
+		}
+	})
+	return call
 }
 
 // Next returns the next reply, or ErrDown, or the context's cause.
@@ -60,7 +77,7 @@ func (c Call[Reply]) Next(ctx context.Context) (reply Reply, err error) {
 	select {
 	case reply = <-c.replies:
 		return reply, nil
-	case <-c.conn.done:
+	case <-c.conn.Done():
 		err = ErrDown
 	case <-ctx.Done():
 		err = context.Cause(ctx)
@@ -75,8 +92,4 @@ func (c Call[Reply]) Next(ctx context.Context) (reply Reply, err error) {
 }
 
 // Close stops waiting.
-func (c Call[Reply]) Close() {
-	c.calls.mu.Lock()
-	defer c.calls.mu.Unlock()
-	delete(c.calls.waiting, c.ID)
-}
+func (c Call[Reply]) Close() { c.calls.Forget(c.ID) }

@@ -23,23 +23,25 @@ const (
 	silenceLimit = 25 * time.Second
 	// goodbyeWait lets frames that are already on their way be read before closing.
 	goodbyeWait = time.Second
-	// keptBuffer is the largest read buffer that outlives its frame.
-	keptBuffer = 256 << 10
-	ioBuffer   = 16 << 10
+	ioBuffer    = 16 << 10
 )
 
 // ErrDown says that the connection ended before an answer came.
 var ErrDown = errors.New("the connection was lost")
+
+// frames lends read buffers, so that a large one is reused while busy and freed when idle.
+var frames = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // Conn is one open socket. One goroutine reads; any may send.
 type Conn struct {
 	ws       *websocket.Conn
 	log      *slog.Logger
 	maxFrame int64
-	frame    bytes.Buffer
+	frame    *bytes.Buffer
 	upSince  time.Time
-	done     chan struct{}
-	close    func()
+	// life ends with the connection.
+	life  context.Context
+	close func()
 
 	sending sync.Mutex
 	mu      sync.Mutex
@@ -75,9 +77,10 @@ func (a *Attempt) Dial(ctx context.Context, url string) (*Conn, http.Header, err
 	if err != nil {
 		return nil, nil, wire.WithoutURL(err)
 	}
-	c := &Conn{ws: ws, log: options.Log, maxFrame: options.MaxFrame, done: make(chan struct{}), ponged: make(chan struct{})}
+	life, end := context.WithCancel(context.Background())
+	c := &Conn{ws: ws, log: options.Log, maxFrame: options.MaxFrame, life: life, ponged: make(chan struct{})}
 	c.close = sync.OnceFunc(func() {
-		close(c.done)
+		end()
 		_ = ws.Close()
 	})
 	ws.SetPongHandler(c.onPong)
@@ -101,12 +104,12 @@ func (c *Conn) keepAlive(ctx context.Context) {
 		select {
 		case <-tick.C:
 			c.ping()
-		case <-c.done:
+		case <-c.Done():
 			return
 		case <-ctx.Done():
 			defer time.AfterFunc(goodbyeWait, c.close).Stop()
 			_ = c.ws.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseNormalClosure, ""), time.Now().Add(goodbyeWait))
-			<-c.done
+			<-c.Done()
 			return
 		}
 	}
@@ -115,13 +118,16 @@ func (c *Conn) keepAlive(ctx context.Context) {
 // Read returns the next frame, which is valid until the next Read.
 func (c *Conn) Read() ([]byte, error) {
 	for {
-		if c.frame.Reset(); c.frame.Cap() > keptBuffer {
-			c.frame = bytes.Buffer{}
+		if c.frame != nil {
+			frames.Put(c.frame)
+			c.frame = nil
 		}
 		_, reader, err := c.ws.NextReader()
 		if err != nil {
 			return nil, err
 		}
+		c.frame = frames.Get().(*bytes.Buffer)
+		c.frame.Reset()
 		size, err := c.frame.ReadFrom(io.LimitReader(reader, c.maxFrame+1))
 		if err != nil || size <= c.maxFrame {
 			return c.frame.Bytes(), err
@@ -192,7 +198,7 @@ func (c *Conn) Confirm(ctx context.Context) error {
 		}
 		select {
 		case <-ponged:
-		case <-c.done:
+		case <-c.Done():
 			failure = ErrDown
 		case <-ctx.Done():
 			failure = context.Cause(ctx)
@@ -201,19 +207,15 @@ func (c *Conn) Confirm(ctx context.Context) error {
 }
 
 // Done is closed when the connection has ended.
-func (c *Conn) Done() <-chan struct{} { return c.done }
+func (c *Conn) Done() <-chan struct{} { return c.life.Done() }
 
 // UpSince is when the peer accepted the connection.
 func (c *Conn) UpSince() time.Time { return c.upSince }
 
-func (c *Conn) alive() bool {
-	select {
-	case <-c.done:
-		return false
-	default:
-		return true
-	}
-}
+func (c *Conn) alive() bool { return c.life.Err() == nil }
+
+// AfterEnd calls f in a goroutine of its own once the connection has ended, unless stop is called first.
+func (c *Conn) AfterEnd(f func()) (stop func() bool) { return context.AfterFunc(c.life, f) }
 
 // CloseCode returns the code with which the peer closed the socket, or 0.
 func CloseCode(err error) int {

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/fault"
@@ -92,22 +94,6 @@ func (g *Gateway) State() link.State {
 	return state
 }
 
-// frame is what the read loop needs of any message. A response is decoded in full by its caller.
-type frame struct {
-	Type    string    `json:"type"`
-	ID      wire.Text `json:"id"`
-	Event   string    `json:"event"`
-	Payload struct {
-		Nonce  string `json:"nonce"`
-		Time   int64  `json:"ts"`
-		RunID  string `json:"runId"`
-		Stream string `json:"stream"`
-		Data   struct {
-			Text string `json:"text"`
-		} `json:"data"`
-	} `json:"payload"`
-}
-
 func (g *Gateway) session(ctx context.Context, attempt *link.Attempt) error {
 	conn, _, err := attempt.Dial(ctx, g.options.Settings.URL)
 	if err != nil {
@@ -119,22 +105,40 @@ func (g *Gateway) session(ctx context.Context, attempt *link.Attempt) error {
 	attempt.Up()
 	attempt.Go(func() { g.watchGuest(ctx, conn) })
 	for {
-		in, data, err := link.Next[frame](conn)
-		switch {
-		case err != nil:
+		data, err := conn.Read()
+		if err != nil {
 			return errors.New(g.scrub(err.Error()))
-		case in.Type == "res":
-			g.calls.Answer(string(in.ID), bytes.Clone(data))
-		case in.Event == "agent" && in.Payload.Stream != "lifecycle":
-			// Every session's events come here, the owner's too. Only those of our runs are looked at.
-			g.mu.Lock()
-			listener := g.streams[in.Payload.RunID]
-			g.mu.Unlock()
-			if listener != nil && listener.conn == conn {
-				if listener.acted.Store(true); in.Payload.Stream == "assistant" {
-					listener.update(in.Payload.Data.Text)
-				}
-			}
 		}
+		g.route(conn, data)
+	}
+}
+
+// route reads only as much of a frame as it takes to know who wants it. Most
+// events repeat a whole answer, and belong to other sessions, the owner's too.
+func (g *Gateway) route(conn *link.Conn, data []byte) {
+	if gjson.GetBytes(data, "type").Str == "res" {
+		g.calls.Answer(gjson.GetBytes(data, "id").String(), bytes.Clone(data))
+		return
+	}
+	if gjson.GetBytes(data, "event").Str != "agent" {
+		return
+	}
+	runID := gjson.GetBytes(data, "payload.runId").Str
+	g.mu.Lock()
+	listener := g.streams[runID]
+	g.mu.Unlock()
+	var event struct {
+		Payload struct {
+			Stream string `json:"stream"`
+			Data   struct {
+				Text string `json:"text"`
+			} `json:"data"`
+		} `json:"payload"`
+	}
+	if listener == nil || listener.conn != conn || wire.Decode(data, &event) != nil || event.Payload.Stream == "lifecycle" {
+		return
+	}
+	if listener.acted.Store(true); event.Payload.Stream == "assistant" {
+		listener.update(event.Payload.Data.Text)
 	}
 }

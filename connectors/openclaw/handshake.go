@@ -54,6 +54,16 @@ type connectParams struct {
 	} `json:"device"`
 }
 
+// greeting is a frame before hello-ok: the challenge, or the answer to "connect".
+type greeting struct {
+	ID      wire.Text `json:"id"`
+	Event   string    `json:"event"`
+	Payload struct {
+		Nonce string `json:"nonce"`
+		Time  int64  `json:"ts"`
+	} `json:"payload"`
+}
+
 type hello struct {
 	Protocol int `json:"protocol"`
 	Server   struct {
@@ -70,7 +80,7 @@ func (g *Gateway) shakeHands(conn *link.Conn) error {
 		return err
 	}
 	for id := g.calls.NewID(); ; {
-		in, data, err := link.Next[frame](conn)
+		in, data, err := link.Next[greeting](conn)
 		switch {
 		case err != nil:
 			return errors.New(g.scrub(err.Error()))

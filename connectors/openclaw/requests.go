@@ -65,8 +65,9 @@ func send[P any](g *Gateway, conn *link.Conn, method string, params P) (link.Cal
 func receive[T any](ctx context.Context, g *Gateway, call link.Call[[]byte]) (T, error) {
 	var r response[T]
 	data, err := call.Next(ctx)
-	if err == nil {
-		err = wire.Decode(data, &r)
+	for err == nil && wire.Decode(data, &r) != nil {
+		r = response[T]{}
+		data, err = call.Next(ctx) // a malformed frame is skipped
 	}
 	if err == nil && !r.OK {
 		r.Error.Message = g.scrub(r.Error.Message)

@@ -1,6 +1,7 @@
 package openclaw
 
 import (
+	"log/slog"
 	"math/rand/v2"
 	"regexp"
 	"strings"
@@ -87,9 +88,12 @@ func FuzzText(f *testing.F) {
 
 func FuzzFrames(f *testing.F) {
 	f.Add([]byte(`{"type":"res","id":1,"ok":true,"payload":{"status":"ok","result":{"payloads":[{"text":"a\ud83d"}]},"messages":[{"role":"user","content":"x"},{"content":[{"type":"text","text":"y"}]}]}}`))
-	f.Add([]byte(`{"event":"agent","payload":{"stream":"assistant","data":{"text":"a"}},"error":{"code":"UNAVAILABLE","retryAfterMs":1}}`))
+	f.Add([]byte(`{"event":"agent","payload":{"runId":"r","stream":"assistant","data":{"text":"a"}},"error":{"code":"UNAVAILABLE","retryAfterMs":1}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var in frame
+		shown, g := "", New(Options{Log: slog.New(slog.DiscardHandler)})
+		g.listen("r", &stream{emit: func(delta string) { shown += delta }})
+		g.route(nil, data)
+		var in greeting
 		if wire.Decode(data, &in) != nil {
 			return
 		}
@@ -98,9 +102,9 @@ func FuzzFrames(f *testing.F) {
 			Messages []row `json:"messages"`
 		}]
 		if wire.Decode(data, &final) != nil || wire.Decode(data, &history) != nil {
-			t.Error("a frame that the read loop takes is lost to its caller")
+			t.Error("well-formed JSON is lost to its caller")
 		}
-		if answer, _ := (&run{Gateway: &Gateway{}}).answerOf(final.Payload); !utf8.ValidString(answer + in.Payload.Data.Text) {
+		if answer, _ := (&run{Gateway: &Gateway{}}).answerOf(final.Payload); !utf8.ValidString(answer + shown) {
 			t.Errorf("the answer %q cannot be recorded", answer)
 		}
 	})

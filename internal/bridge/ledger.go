@@ -54,7 +54,7 @@ func newLedger(limits config.Limits) ledger {
 }
 
 // accounts names the loads that a task counts towards.
-func accounts(t task.Task) []string {
+func accounts(t *task.Task) []string {
 	switch {
 	case t.Kind == task.Delegation:
 		return []string{delegations}
@@ -68,12 +68,12 @@ func accounts(t task.Task) []string {
 	return []string{allTurns}
 }
 
-func guestAccount(t task.Task) string { return "guest/" + t.Sender }
+func guestAccount(t *task.Task) string { return "guest/" + t.Sender }
 
 // charge sets what is held against a task to its present size.
 func (l *ledger) charge(e *entry) {
 	l.discharge(e)
-	e.accounts, e.charged = accounts(e.task), e.task.Input.Size()+len(e.task.Answer)
+	e.accounts, e.charged = accounts(&e.task), e.task.Input.Size()+len(e.task.Answer)
 	l.add(e, 1)
 }
 
@@ -93,7 +93,7 @@ func (l *ledger) add(e *entry, sign int) {
 }
 
 // fits reports whether t keeps an account within a percentage of the limits.
-func (l *ledger) fits(account string, t task.Task, tasks, percent int) bool {
+func (l *ledger) fits(account string, t *task.Task, tasks, percent int) bool {
 	held := l.loads[account]
 	return held.tasks < share(tasks, percent) && held.bytes+t.Input.Size() <= share(maxHeldBytes, percent)
 }
@@ -101,7 +101,7 @@ func (l *ledger) fits(account string, t task.Task, tasks, percent int) bool {
 func share(whole, percent int) int { return int((int64(whole)*int64(percent) + 99) / 100) }
 
 // checkRoom refuses a task that cannot even be recorded as refused.
-func (l *ledger) checkRoom(t task.Task) error {
+func (l *ledger) checkRoom(t *task.Task) error {
 	switch {
 	case t.Kind.IsTurn() && l.loads[refusals].tasks >= spareRefusals:
 		return l.queueFull("too many refused tasks wait to be answered")
@@ -113,7 +113,7 @@ func (l *ledger) checkRoom(t task.Task) error {
 
 // allowTurn checks a turn against the queue's limits and the guests' daily cap.
 // One guest gets at most half of either, so that it cannot starve the others.
-func (l *ledger) allowTurn(t task.Task) ([]journal.Change, error) {
+func (l *ledger) allowTurn(t *task.Task) ([]journal.Change, error) {
 	queued, perDay := l.limits.QueuedTasks, l.limits.GuestTurnsPerDay
 	const raise = "It resets at midnight UTC. To allow more, raise SIDECLAW_GUEST_TURNS_PER_DAY."
 	switch {

@@ -42,7 +42,7 @@ func (b *Bridge) resume(t task.Task) {
 		b.strand(t)
 		return
 	}
-	e := b.track(t)
+	e := b.track(&t)
 	e.admitted, e.recorded = true, true
 	switch {
 	case t.State.IsOutcome():

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"log/slog"
@@ -16,41 +17,43 @@ import (
 func (b *Bridge) Accept(t task.Task) (task.Task, bool, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if earlier, found, err := b.earlier(t.Key); found || err != nil {
-		return earlier, found, err
+	earlier, err := b.earlier(t.Key)
+	if earlier != nil {
+		return *earlier, true, nil
 	}
-	if err := b.ledger.checkRoom(t); err != nil {
+	if err = cmp.Or(err, b.ledger.checkRoom(&t)); err != nil {
 		return t, false, err
 	}
 	var counts []journal.Change
 	if !t.State.IsOutcome() {
-		var err error
-		if counts, err = b.ledger.allowTurn(t); err != nil {
+		if counts, err = b.ledger.allowTurn(&t); err != nil {
 			t.Outcome = task.Failure(err)
 			t.Input = t.Preview().Input
 		}
 	}
 	t.Delivery = task.Pending
-	return b.admit(t, counts, b.enqueue).task, false, nil
+	return b.admit(&t, counts, b.enqueue).task, false, nil
 }
 
-// earlier finds the task that already has a key.
-func (b *Bridge) earlier(key string) (task.Task, bool, error) {
+// earlier returns the task that already has a key, or nil.
+func (b *Bridge) earlier(key string) (*task.Task, error) {
 	if key == "" {
-		return task.Task{}, false, nil
+		return nil, nil
 	}
 	if e := b.keys[key]; e != nil {
-		return e.task, true, nil
+		return &e.task, nil
 	}
 	t, err := b.Journal.Lookup(key)
 	if errors.Is(err, journal.ErrNotFound) {
-		return t, false, nil
+		return nil, nil
+	} else if err != nil {
+		return nil, journalFault(err)
 	}
-	return t, err == nil, journalFault(err)
+	return new(t), nil
 }
 
 // admit numbers and records a task. Once it is on disk, begin starts the work on it.
-func (b *Bridge) admit(t task.Task, counts []journal.Change, begin func(*entry)) *entry {
+func (b *Bridge) admit(t *task.Task, counts []journal.Change, begin func(*entry)) *entry {
 	b.lastID++
 	t.ID, t.Created, t.Nonce = b.lastID, time.Now(), rand.Text()
 	if t.State == "" {
@@ -78,13 +81,13 @@ func (b *Bridge) admit(t task.Task, counts []journal.Change, begin func(*entry))
 				begin(e)
 			}
 		}
-	}, append(counts, journal.Add(t))...)
+	}, append(counts, journal.Add(*t))...)
 	return e
 }
 
 // track makes a task live.
-func (b *Bridge) track(t task.Task) *entry {
-	e := &entry{task: t, ending: t.State.IsOutcome(), waitingSince: time.Now()}
+func (b *Bridge) track(t *task.Task) *entry {
+	e := &entry{task: *t, ending: t.State.IsOutcome(), waitingSince: time.Now()}
 	b.live[t.ID] = e
 	if t.Key != "" {
 		b.keys[t.Key] = e

@@ -13,12 +13,12 @@ import (
 var errCanceled = fault.New(fault.Canceled, "it was canceled")
 
 // Get returns a task, whole, as soon as it is recorded.
-func (b *Bridge) Get(ctx context.Context, id task.ID) (task.Task, error) {
-	return b.Await(ctx, id, func(task.Task) bool { return true })
+func (b *Bridge) Get(ctx context.Context, id task.ID) (*task.Task, error) {
+	return b.Await(ctx, id, func(task.State) bool { return true })
 }
 
-// Await returns a task, whole, once ready says so or the task is over.
-func (b *Bridge) Await(ctx context.Context, id task.ID, ready func(task.Task) bool) (task.Task, error) {
+// Await returns a task, whole, once it is over or, if enough is given, in a state that satisfies that.
+func (b *Bridge) Await(ctx context.Context, id task.ID, enough func(task.State) bool) (*task.Task, error) {
 	b.mu.Lock()
 	e := b.live[id]
 	b.mu.Unlock()
@@ -26,28 +26,39 @@ func (b *Bridge) Await(ctx context.Context, id task.ID, ready func(task.Task) bo
 		return b.stored(id)
 	}
 	for {
-		b.mu.Lock()
-		t, admitted, changed := e.view(), e.admitted, e.changed.wait()
-		b.mu.Unlock()
-		if admitted && (t.IsOver() || ready(t)) {
+		t, changed := b.poll(e, enough)
+		if t != nil {
 			return t, nil
 		}
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return t, context.Cause(ctx)
+			return nil, context.Cause(ctx)
 		case <-b.closed:
-			return t, &fault.Error{Reason: fault.ShuttingDown, Message: "sideclaw is shutting down; the task stays recorded", TaskID: id.String()}
+			if t, _ := b.poll(e, enough); t != nil {
+				return t, nil
+			}
+			return nil, &fault.Error{Reason: fault.ShuttingDown, Message: "sideclaw is shutting down; the task stays recorded", TaskID: id.String()}
 		}
 	}
 }
 
-func (b *Bridge) stored(id task.ID) (task.Task, error) {
+// poll is apart from Await so that no copy of a task lies on the stack of each of thousands of waiting callers.
+func (b *Bridge) poll(e *entry, enough func(task.State) bool) (*task.Task, <-chan struct{}) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if e.admitted && (e.task.IsOver() || enough != nil && enough(e.task.State)) {
+		return new(e.view()), nil
+	}
+	return nil, e.changed.wait()
+}
+
+func (b *Bridge) stored(id task.ID) (*task.Task, error) {
 	t, err := b.Journal.Get(id)
 	if errors.Is(err, journal.ErrNotFound) {
-		return t, fault.New(fault.NotFound, "there is no task %s", id)
+		return &t, fault.New(fault.NotFound, "there is no task %s", id)
 	}
-	return t, journalFault(err)
+	return &t, journalFault(err)
 }
 
 // view is the task as callers see it: a running turn's answer is what has been written so far.

@@ -67,7 +67,7 @@ func (b *Bridge) subscribe(w *watcher) (present []Event, err error) {
 		ids = slices.Sorted(maps.Keys(b.live))
 	case b.live[w.only] == nil:
 		t, err := b.stored(w.only)
-		return []Event{{ID: t.ID, Task: &t}}, err
+		return []Event{{ID: t.ID, Task: t}}, err
 	}
 	for _, id := range ids {
 		if e := b.live[id]; e.admitted {
