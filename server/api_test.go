@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -108,12 +109,16 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 		expect(r, c[0], c[1], 400, `"success":false`, `"reason":"INVALID_ARGUMENT"`, c[2])
 	}
 	expect(r, "POST /api/search", strings.Repeat(" ", 9<<20), 413, "TOO_LARGE")
+	chunked, err := http.Post(r.URL+"/api/search", "", io.MultiReader(strings.NewReader(strings.Repeat(" ", 8<<20+1))))
+	if err != nil || chunked.Body.Close() != nil || chunked.StatusCode != http.StatusRequestEntityTooLarge {
+		t.Errorf("a body of unstated length: %v, %v", chunked, err)
+	}
 	expect(r, "GET /api/search", "", 405, "METHOD_NOT_ALLOWED")
 	expect(r, "POST /api/status", "", 405)
 	expect(r, "GET /api/nothing", "", 404, "NOT_FOUND")
 	expect(r, "GET /api/tasks/7/watch", "", 404, `"reason":"NOT_FOUND"`)
 
-	_, err := pb.NewSearchServiceClient(r.Conn).Search(r.Ctx, &pb.SearchRequest{})
+	_, err = pb.NewSearchServiceClient(r.Conn).Search(r.Ctx, &pb.SearchRequest{})
 	if s := status.Convert(err); s.Code() != codes.InvalidArgument || !strings.Contains(s.Message(), "query") || s.Details()[0].(*errdetails.ErrorInfo).Reason != "INVALID_ARGUMENT" {
 		t.Errorf("over gRPC: %v", err)
 	}
@@ -278,6 +283,7 @@ func TestChannels(t *testing.T) {
 		t.Errorf("attention: %+v", raised)
 	}
 	expect(r, "POST /api/relay/post", `{"channel_id":"`+r.Relay.AddChannel("closed").ID+`","content":"hi"}`, 502, "RELAY_REFUSED", "403")
+	expect(r, "GET /api/tasks?state=completed", "", 200, `"tasks":[]`)
 }
 
 func TestOnlyTheDefaultPortMovesUp(t *testing.T) {

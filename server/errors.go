@@ -71,6 +71,9 @@ func describe(err error) *fault.Error {
 	switch s.Code() {
 	case codes.InvalidArgument:
 		described.Reason = fault.InvalidArgument
+		if s.Message() == new(http.MaxBytesError).Error() {
+			described.Reason = fault.TooLarge // grpc-gateway keeps only the words of a failed read
+		}
 	case codes.NotFound:
 		described.Reason = fault.NotFound
 	case codes.Canceled:

@@ -76,7 +76,7 @@ type controlParams struct {
 
 // message is an inbound list of parts.
 type message struct {
-	Parts []part `json:"parts"`
+	Parts wire.List[part] `json:"parts"`
 }
 
 // part is text, a file or data. Which one is told by its content, since hubs tag parts in several ways or not at all.

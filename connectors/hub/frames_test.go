@@ -7,6 +7,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/wire"
 )
@@ -25,6 +26,25 @@ func TestAResultIsFoundWhereverTheHubPutsIt(t *testing.T) {
 		if outcome := new(Hub).outcome(r); fmt.Sprintf("%s %s %s", r.taskID, outcome.State, outcome.Answer) != want {
 			t.Errorf("%s: got %+v, want %q", body, outcome, want)
 		}
+	}
+}
+
+func TestRelayedWordsEarnNoTrust(t *testing.T) {
+	for metadata, want := range map[string]task.Trust{
+		`"sender_access":{"kind":"user"}`: task.Trusted, `"frame":{"from":{"kind":"owner"}}`: task.Owner,
+		`"from_supervisor":"boss"`: task.Guest, `"sender_access":{"kind":"group"}`: task.Guest,
+	} {
+		if got, _ := parseTask(frame{Params: wire.Raw(`{"id":"t","metadata":{"user_id":"u",` + metadata + `}}`)}, "u", []string{"u"}); got.Trust != want {
+			t.Errorf("%s: got %s, want %s", metadata, got.Trust, want)
+		}
+	}
+}
+
+func TestAMessageOfEndlessPartsIsRefusedCheaply(t *testing.T) {
+	in := frame{Params: wire.Raw(`{"id":"t","message":{"parts":[` + strings.Repeat(`"a",`, 1<<20) + `"a"]}}`)}
+	var got task.Task
+	if allocations := testing.AllocsPerRun(1, func() { got, _ = parseTask(in, "", nil) }); allocations > 100_000 || got.Reason != fault.TooLarge {
+		t.Errorf("%v allocations, and the outcome %+v", allocations, got.Outcome)
 	}
 }
 

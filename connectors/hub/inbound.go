@@ -34,7 +34,10 @@ type metadata struct {
 	ChatID            wire.Text `json:"chat_id"`
 	AgentTaskID       wire.Text `json:"agent_task_id"`
 	FromSupervisor    string    `json:"from_supervisor"`
-	Context           struct {
+	SenderAccess      struct {
+		Kind string `json:"kind"`
+	} `json:"sender_access"`
+	Context struct {
 		ChatID wire.Text `json:"chat_id"`
 	} `json:"context"`
 	Frame struct {
@@ -46,11 +49,11 @@ type metadata struct {
 			Name string    `json:"name"`
 		} `json:"from"`
 	} `json:"frame"`
-	Blocks []struct {
+	Blocks wire.List[struct {
 		Kind  string `json:"kind"`
 		Label string `json:"label"`
 		Text  string `json:"text"`
-	} `json:"blocks"`
+	}] `json:"blocks"`
 	Body      string `json:"body"`
 	NextSteps string `json:"next_steps"`
 	Protocol  struct {
@@ -66,6 +69,11 @@ func (s *session) execute(in frame) {
 		return
 	}
 	if _, _, err := s.inbox.Accept(t); err != nil {
+		if len(s.inbox.Lane(Network, t.Address.Lane)) > 0 {
+			// Out of its turn, the refusal would complete an earlier task with this id.
+			s.log.Warn("dropped a hub task that could be neither recorded nor refused", "error", err)
+			return
+		}
 		t.Outcome = task.Failure(err)
 		_ = s.conn.Send(s.completion(t))
 	}
@@ -75,7 +83,7 @@ func (s *session) execute(in frame) {
 func (s *session) cancel(in frame) {
 	params := decode[controlParams](in.Params)
 	turns := s.inbox.Lane(Network, string(cmp.Or(params.TaskID, params.ID)))
-	if at := slices.IndexFunc(turns, func(t task.Task) bool { return !t.State.IsOutcome() }); at >= 0 {
+	if at := slices.IndexFunc(turns, func(t task.Summary) bool { return !t.State.IsOutcome() }); at >= 0 {
 		s.inbox.Cancel(turns[at].ID)
 	}
 	s.respond(in, response{Result: &accepted{"accepted"}})
@@ -97,7 +105,9 @@ func parseTask(in frame, ownerID string, trustedUsers []string) (task.Task, bool
 		Address:      task.Address{Lane: id, RemoteID: id},
 		Input:        e.input(trust),
 	}
-	if wire.Blank(t.Input.Text) {
+	if len(e.Message.Parts) == wire.MaxItems {
+		t.Outcome = task.Failure(fault.New(fault.TooLarge, "the message has %d parts or more", wire.MaxItems))
+	} else if wire.Blank(t.Input.Text) {
 		t.Outcome = task.Failure(fault.New(fault.InvalidArgument, "the task has no text"))
 	}
 	return t, true
@@ -105,8 +115,8 @@ func parseTask(in frame, ownerID string, trustedUsers []string) (task.Task, bool
 
 // inPerson is false when an agent, a group or the platform speaks on a user's account.
 func (m *metadata) inPerson() bool {
-	kind := m.Frame.From.Kind
-	return kind == "" || kind == "user" || kind == "owner"
+	person := []string{"", "user", "owner"}
+	return slices.Contains(person, m.Frame.From.Kind) && slices.Contains(person, m.SenderAccess.Kind) && m.FromSupervisor == ""
 }
 
 func (m *metadata) trust(ownerID string, trustedUsers []string) task.Trust {
@@ -128,7 +138,7 @@ func (m *metadata) sender() string {
 	case m.UserID != "" && m.inPerson():
 		return text.Digest(string(m.UserID))
 	default:
-		return text.Digest(string(m.UserID), from.Kind, string(from.ID))
+		return text.Digest(string(m.UserID), from.Kind, string(from.ID), m.FromSupervisor)
 	}
 }
 

@@ -20,6 +20,11 @@ const (
 // away, or has yet to register or resume the run.
 func (g *Gateway) Abort(turn task.Turn) {
 	stopped := make(chan struct{})
+	g.mu.Lock()
+	if g.lifetime.Err() != nil {
+		g.mu.Unlock()
+		return
+	}
 	g.aborts.Go(func() {
 		defer close(stopped)
 		ctx, cancel := context.WithTimeout(g.lifetime, abortPatience)
@@ -37,6 +42,7 @@ func (g *Gateway) Abort(turn task.Turn) {
 			link.Sleep(ctx, delay)
 		}
 	})
+	g.mu.Unlock()
 	if up, _ := g.Reachable(); up {
 		select {
 		case <-stopped:

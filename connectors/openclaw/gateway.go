@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -44,6 +45,8 @@ type Gateway struct {
 	lifetime context.Context
 	end      context.CancelFunc
 	aborts   sync.WaitGroup
+	// maxPayload is the largest frame that the gateway takes.
+	maxPayload atomic.Int64
 
 	mu            sync.Mutex
 	serverVersion string
@@ -72,7 +75,9 @@ func New(options Options) *Gateway {
 // Supervise keeps the link up until ctx ends.
 func (g *Gateway) Supervise(ctx context.Context) {
 	g.Link.Supervise(ctx)
+	g.mu.Lock()
 	g.end()
+	g.mu.Unlock()
 	g.aborts.Wait()
 }
 

@@ -72,6 +72,9 @@ type hello struct {
 	Auth struct {
 		Scopes []string `json:"scopes"`
 	} `json:"auth"`
+	Policy struct {
+		MaxPayload int64 `json:"maxPayload"`
+	} `json:"policy"`
 }
 
 func (g *Gateway) shakeHands(conn *link.Conn) error {
@@ -133,6 +136,7 @@ func (g *Gateway) welcomed(answer response[hello]) error {
 		return problem(30*time.Second, "gateway_scopes", "the gateway did not grant "+scope,
 			"Connect over loopback with no proxy in between, or approve this device for that scope; `openclaw devices list` shows it.")
 	}
+	g.maxPayload.Store(answer.Payload.Policy.MaxPayload)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.serverVersion, g.ownerAgent = text.Line(answer.Payload.Server.Version), g.options.Settings.Agent

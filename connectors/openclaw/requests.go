@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
+	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/text"
 	"github.com/sideclaw/sideclaw/internal/wire"
 )
@@ -54,7 +55,13 @@ func request[P any](id, method string, params P) []byte {
 // send makes a request. Unless it fails, the caller closes the call.
 func send[P any](g *Gateway, conn *link.Conn, method string, params P) (link.Call[[]byte], error) {
 	call := g.calls.Open(conn)
-	if conn.Send(request(call.ID, method, params)) != nil {
+	frame := request(call.ID, method, params)
+	if limit := g.maxPayload.Load(); limit > 0 && int64(len(frame)) > limit {
+		// The gateway would close the socket, which every other turn shares.
+		call.Close()
+		return call, fault.New(fault.TooLarge, "the turn has %d bytes as JSON, and the gateway takes %d", len(frame), limit)
+	}
+	if conn.Send(frame) != nil {
 		call.Close()
 		return call, link.ErrDown
 	}

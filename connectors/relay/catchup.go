@@ -63,7 +63,7 @@ func (a *Account) markGap(dialed time.Time) bool {
 }
 
 // keepUp catches up with every channel, then moves the account's mark along while the link lives.
-func (a *Account) keepUp(ctx context.Context, missed bool) {
+func (a *Account) keepUp(ctx context.Context, conn *link.Conn, missed bool) {
 	stored, _ := a.journal.StateNames(a.stateName() + "/")
 	visit := func(ids []string) {
 		for _, id := range ids {
@@ -86,10 +86,10 @@ func (a *Account) keepUp(ctx context.Context, missed bool) {
 		}
 	}
 	for link.Sleep(ctx, markEvery) {
-		if !slices.ContainsFunc(a.knownChannels(), (*channel).isBehind) {
+		// The pong proves that the socket lived until now. After a laptop's sleep it only seems to.
+		if now := a.now(); conn.Confirm(ctx) == nil && !slices.ContainsFunc(a.knownChannels(), (*channel).isBehind) {
 			a.mu.Lock()
-			// The socket may have been dead for up to its silence limit.
-			a.state.SeenUntil = a.now().Add(-overlap).UnixNano()
+			a.state.SeenUntil = now.Add(-overlap).UnixNano()
 			a.journal.SaveState(a.stateName(), a.state)
 			a.mu.Unlock()
 		}
@@ -99,7 +99,7 @@ func (a *Account) keepUp(ctx context.Context, missed bool) {
 func (c *channel) isBehind() bool {
 	c.account.mu.Lock()
 	defer c.account.mu.Unlock()
-	return c.caughtUp != c.account.gaps
+	return c.caughtUp != c.account.gaps || c.overflows != c.overflowsMended
 }
 
 // catchUpIfBehind runs before any live frame. If the listing stays down, live frames go first.
@@ -127,7 +127,7 @@ func (c *channel) catchUpIfBehind() {
 func (c *channel) catchUp() error {
 	a := c.account
 	a.mu.Lock()
-	gaps, began := a.gaps, a.now()
+	gaps, overflows, began := a.gaps, c.overflows, a.now()
 	cursor := max(c.state.Cursor, a.state.SeenUntil)
 	since := max(cursor-int64(overlap), a.state.FirstStart, c.state.Floor, began.Add(-maxLookBack).UnixNano())
 	a.mu.Unlock()
@@ -138,8 +138,11 @@ func (c *channel) catchUp() error {
 	if isPassing(err) {
 		return err
 	}
+	if err != nil {
+		a.log.Warn("the relay will not list a channel, so mentions missed there stay unanswered", "channel", c.id, "error", err)
+	}
 	a.mu.Lock()
-	c.caughtUp = gaps
+	c.caughtUp, c.overflowsMended = gaps, overflows
 	a.mu.Unlock()
 	for _, m := range messages {
 		if !m.time().IsZero() { // one without a time may be of any age

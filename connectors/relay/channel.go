@@ -12,8 +12,12 @@ import (
 	"github.com/sideclaw/sideclaw/internal/text"
 )
 
-// maxBacklog bounds the frames that wait in one channel. Past it, catch-up finds the mentions.
-const maxBacklog = 10_000
+const (
+	// maxBacklogBytes bounds the frames that wait in one channel. Past it, catch-up finds the mentions.
+	maxBacklogBytes = 32 << 20
+	// frameOverhead is what a waiting frame takes beyond its text.
+	frameOverhead = 1 << 10
+)
 
 // channel is an account's view of one channel. Its work is done one piece at a
 // time, in order, so that a slow listing holds up neither the socket nor another channel.
@@ -23,8 +27,11 @@ type channel struct {
 	muted   atomic.Bool
 
 	// These are guarded by Account.mu.
-	backlog []func()
-	working bool
+	backlog      []func()
+	working      bool
+	backlogBytes int
+	// overflows counts the frames dropped; overflowsMended is its value at the last catch-up.
+	overflows, overflowsMended int
 	// caughtUp is the account's count of gaps when this channel last caught up.
 	caughtUp int
 
@@ -71,13 +78,21 @@ func (c *channel) do(work func()) {
 	c.push(work)
 }
 
+// receive queues the handling of a frame of that many bytes, if there is room.
+func (c *channel) receive(size int, work func()) {
+	c.account.mu.Lock()
+	defer c.account.mu.Unlock()
+	if c.backlogBytes < maxBacklogBytes {
+		c.backlogBytes += size + frameOverhead
+		c.push(work)
+	} else if c.overflows++; c.overflows == c.overflowsMended+1 {
+		c.push(c.catchUpIfBehind)
+	}
+}
+
 func (c *channel) push(work func()) {
 	a := c.account
-	switch {
-	case a.lifetime.Err() != nil:
-		return
-	case len(c.backlog) >= maxBacklog:
-		c.caughtUp = -1
+	if a.lifetime.Err() != nil {
 		return
 	}
 	c.backlog = append(c.backlog, work)
@@ -92,7 +107,7 @@ func (c *channel) work() {
 	for {
 		a.mu.Lock()
 		batch := c.backlog
-		c.backlog, c.working = nil, len(batch) > 0
+		c.backlog, c.backlogBytes, c.working = nil, 0, len(batch) > 0
 		a.mu.Unlock()
 		if len(batch) == 0 {
 			return

@@ -80,8 +80,8 @@ func (c *channel) takeTurn(t task.Task) {
 func (c *channel) takeBareTurn(in frame, questions int) {
 	a, t := c.account, c.turn(in)
 	open := a.inbox.Lane(t.Network, t.Address.Lane)
-	if at := slices.IndexFunc(open, func(other task.Task) bool { return other.Kind == t.Kind }); at >= 0 {
-		if !slices.ContainsFunc(open[at:], func(other task.Task) bool { return !other.State.IsOutcome() }) {
+	if at := slices.IndexFunc(open, func(other task.Summary) bool { return other.Kind == t.Kind }); at >= 0 {
+		if !slices.ContainsFunc(open[at:], func(other task.Summary) bool { return !other.State.IsOutcome() }) {
 			// The answer is on its way, so this is a repeat or already the next turn.
 			c.after(turnRecheck, func() { c.takeBareTurn(in, questions) })
 		}

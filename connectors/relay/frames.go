@@ -59,15 +59,15 @@ type frame struct {
 	Type    string   `json:"type"`
 	Message *Message `json:"message"`
 
-	Topic          wire.Text `json:"topic"`
-	RolePrompt     wire.Text `json:"rolePrompt"`
-	ContextPrompt  wire.Text `json:"contextPrompt"`
-	RecentMessages []Message `json:"recentMessages"`
+	Topic          wire.Text          `json:"topic"`
+	RolePrompt     wire.Text          `json:"rolePrompt"`
+	ContextPrompt  wire.Text          `json:"contextPrompt"`
+	RecentMessages wire.List[Message] `json:"recentMessages"`
 
-	RequestID   wire.Text `json:"requestId"`
-	ChannelName wire.Text `json:"channelName"`
-	Memory      wire.Text `json:"memory"`
-	Messages    []Message `json:"messages"`
+	RequestID   wire.Text          `json:"requestId"`
+	ChannelName wire.Text          `json:"channelName"`
+	Memory      wire.Text          `json:"memory"`
+	Messages    wire.List[Message] `json:"messages"`
 }
 
 // post is the message that a frame is about, in either of its shapes.

@@ -31,7 +31,7 @@ func (a *Account) session(ctx context.Context, attempt *link.Attempt) error {
 	// A refusal comes as a close after the upgrade, so only a frame or a pong proves the token.
 	accepted := sync.OnceFunc(func() {
 		missed := a.markGap(dialed)
-		attempt.Go(func() { a.keepUp(ctx, missed) })
+		attempt.Go(func() { a.keepUp(ctx, conn, missed) })
 		attempt.Up()
 	})
 	attempt.Go(func() {
@@ -40,13 +40,13 @@ func (a *Account) session(ctx context.Context, attempt *link.Attempt) error {
 		}
 	})
 	for {
-		in, _, err := link.Next[frame](conn)
+		in, data, err := link.Next[frame](conn)
 		if err != nil {
 			return a.explain(err)
 		}
 		if in.Type != "error" {
 			accepted()
-			a.handle(conn, in)
+			a.handle(conn, in, len(data))
 		}
 	}
 }
@@ -73,7 +73,7 @@ func (a *Account) explain(err error) error {
 	return err
 }
 
-func (a *Account) handle(conn *link.Conn, in frame) {
+func (a *Account) handle(conn *link.Conn, in frame, size int) {
 	if in.Type == "heartbeat" {
 		_ = conn.Send([]byte(`{"type":"heartbeat_ack"}`))
 		return
@@ -101,6 +101,6 @@ func (a *Account) handle(conn *link.Conn, in frame) {
 		return
 	}
 	if c := a.channel(channelID); c != nil {
-		c.do(func() { work(c) })
+		c.receive(size, func() { work(c) })
 	}
 }

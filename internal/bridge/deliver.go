@@ -33,11 +33,11 @@ func (b *Bridge) joinLane(e *entry) {
 }
 
 // Lane implements task.Inbox.
-func (b *Bridge) Lane(network, lane string) (tasks []task.Task) {
+func (b *Bridge) Lane(network, lane string) (tasks []task.Summary) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, e := range b.lanes[laneName{network, lane}] {
-		tasks = append(tasks, e.task)
+		tasks = append(tasks, task.Summary{ID: e.task.ID, Kind: e.task.Kind, State: e.task.State})
 	}
 	return tasks
 }

@@ -15,11 +15,11 @@ import (
 const (
 	// maxInputBytes bounds one task's message and context.
 	maxInputBytes = 4 << 20
-	// maxHeldBytes bounds the text of all live turns, and that of all live API calls.
+	// maxHeldBytes bounds the text of the live turns, and likewise that of delegations and of posts.
 	maxHeldBytes = 256 << 20
 	// maxOutbound bounds the waiting delegations, and the undelivered posts.
 	maxOutbound = 8192
-	// spareRefusals is room beyond the queue for refusals on their way out.
+	// spareRefusals is room beyond the queue for refusals on their way out. One sender gets a tenth.
 	spareRefusals = 10_000
 	// biteShows is how long a full queue stays in status.
 	biteShows = time.Minute
@@ -61,7 +61,7 @@ func accounts(t *task.Task) []string {
 	case t.Kind == task.Post:
 		return []string{posts}
 	case t.State == task.Failed && t.Started.IsZero():
-		return []string{refusals}
+		return []string{refusals, refusals + "/" + t.Sender}
 	case t.Trust.IsGuest():
 		return []string{allTurns, allGuests, guestAccount(t)}
 	}
@@ -100,13 +100,18 @@ func (l *ledger) fits(account string, t *task.Task, tasks, percent int) bool {
 
 func share(whole, percent int) int { return int((int64(whole)*int64(percent) + 99) / 100) }
 
-// checkRoom refuses a task that cannot even be recorded as refused.
-func (l *ledger) checkRoom(t *task.Task) error {
-	switch {
-	case t.Kind.IsTurn() && l.loads[refusals].tasks >= spareRefusals:
+// allowRefusal says whether a refusal can still be recorded and delivered in its turn.
+func (l *ledger) allowRefusal(t *task.Task) error {
+	if l.loads[refusals].tasks >= spareRefusals || l.loads[refusals+"/"+t.Sender].tasks >= spareRefusals/10 {
 		return l.queueFull("too many refused tasks wait to be answered")
-	case !t.Kind.IsTurn() && !l.fits(accounts(t)[0], t, maxOutbound, 100):
-		return fault.New(fault.Busy, "too many %s are waiting; the limit is %d, or %d MiB", accounts(t)[0], maxOutbound, maxHeldBytes>>20)
+	}
+	return nil
+}
+
+// allowOutbound says whether one more delegation or post may wait.
+func (l *ledger) allowOutbound(t *task.Task) error {
+	if account := accounts(t)[0]; !l.fits(account, t, maxOutbound, 100) {
+		return fault.New(fault.Busy, "too many %s are waiting; the limit is %d, or %d MiB", account, maxOutbound, maxHeldBytes>>20)
 	}
 	return nil
 }

@@ -84,7 +84,7 @@ func (b *Bridge) screen(t *task.Task) (id task.ID, handled bool, err error) {
 		// While turns are finishing, a call may be theirs.
 		err = fault.New(fault.ShuttingDown, "sideclaw is shutting down")
 	default:
-		err = b.ledger.checkRoom(t)
+		err = b.ledger.allowOutbound(t)
 	}
 	return 0, err != nil, err
 }

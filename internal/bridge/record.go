@@ -1,7 +1,6 @@
 package bridge
 
 import (
-	"cmp"
 	"crypto/rand"
 	"errors"
 	"log/slog"
@@ -21,14 +20,19 @@ func (b *Bridge) Accept(t task.Task) (task.Task, bool, error) {
 	if earlier != nil {
 		return *earlier, true, nil
 	}
-	if err = cmp.Or(err, b.ledger.checkRoom(&t)); err != nil {
+	if err != nil {
 		return t, false, err
 	}
 	var counts []journal.Change
 	if !t.State.IsOutcome() {
 		if counts, err = b.ledger.allowTurn(&t); err != nil {
 			t.Outcome = task.Failure(err)
-			t.Input = t.Preview().Input
+		}
+	}
+	if t.State.IsOutcome() {
+		t.Input = task.Input{Text: strings.Clone(t.Preview().Input.Text)}
+		if err := b.ledger.allowRefusal(&t); err != nil {
+			return t, false, err
 		}
 	}
 	t.Delivery = task.Pending

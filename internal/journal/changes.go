@@ -48,14 +48,13 @@ func Update(t task.Task) Change {
 		key, tasks, index := idKey(t.ID), tx.Bucket(tasksBucket), tx.Bucket(indexBucket)
 		open := tx.Bucket(openBucket)
 		if found, _ := open.Cursor().Seek(key); string(found) != string(key) {
-			return nil // over already, or removed: an outcome is never rewritten
+			return nil // over already, or removed: its record is final
 		}
 		tasks.FillPercent, index.FillPercent = appendFill, appendFill
 		record, err := sealMessage(taskRecord(t))
 		err = errors.Join(err,
+			unindex(tx, t.ID),
 			tasks.Put(key, record),
-			index.Delete(indexKey(t.Kind, task.Queued, t.ID)),
-			index.Delete(indexKey(t.Kind, task.Working, t.ID)),
 			index.Put(indexKey(t.Kind, t.State, t.ID), nil),
 		)
 		if err != nil || !t.IsOver() {
@@ -63,6 +62,14 @@ func Update(t task.Task) Change {
 		}
 		return errors.Join(open.Delete(key), retire(tx, t.ID, len(record)+t.Input.Size()+len(t.Answer)))
 	}
+}
+
+// unindex removes the index entry of a task's recorded state, if it has one that can be read.
+func unindex(tx *bolt.Tx, id task.ID) error {
+	if recorded, err := readRecord(tx, id); err == nil {
+		return tx.Bucket(indexBucket).Delete(indexKey(recorded.Kind, recorded.State, id))
+	}
+	return nil
 }
 
 // Mark points a key at a task. The key lasts as long as that task is kept,

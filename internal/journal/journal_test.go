@@ -51,7 +51,7 @@ func TestListingAgreesWithAScan(t *testing.T) {
 	random, j := rand.New(rand.NewPCG(1, 2)), open(t, t.TempDir(), journal.DefaultRetention)
 	var all []task.Task
 	for id := 1; id <= 2000; id++ {
-		stored := task.Task{ID: task.ID(id), Kind: task.Kinds[random.IntN(len(task.Kinds))], Outcome: task.Outcome{State: task.Queued}}
+		stored := task.Task{ID: task.ID(id), Kind: task.Kinds[random.IntN(len(task.Kinds))], Outcome: task.Outcome{State: task.States[random.IntN(len(task.States))]}, Delivery: task.Pending}
 		j.WriteLater(journal.Add(stored))
 		stored.State = task.States[random.IntN(len(task.States))]
 		j.WriteLater(journal.Update(stored))

@@ -87,7 +87,9 @@ func (j *Journal) List(q Query) (tasks []task.Task, err error) {
 		slices.Sort(ids)
 		for _, id := range slices.Backward(ids[max(0, len(ids)-q.Limit):]) {
 			t, err := readRecord(tx, id)
-			if err != nil {
+			if errors.Is(err, ErrNotFound) {
+				continue // it was damaged, so its removal could not find this entry
+			} else if err != nil {
 				return err
 			}
 			tasks = append(tasks, t)

@@ -25,6 +25,8 @@ import (
 // DrainLimit leaves time to close everything within 25 s of a SIGTERM.
 const DrainLimit = 20 * time.Second
 
+const stallLimit = time.Second
+
 // Options is what a sidecar is made of.
 type Options struct {
 	Settings config.Settings
@@ -125,6 +127,8 @@ func Start(options Options) (_ *Sidecar, err error) {
 func (s *Sidecar) Stop(ctx context.Context) error {
 	s.server.Drain()
 	s.bridge.Drain(ctx)
+	// A send to a stalled peer ends only when its socket is closed.
+	defer time.AfterFunc(stallLimit, s.dropLinks).Stop()
 	s.bridge.Stop()
 	s.dropLinks()
 	withdrawAddress(s.stateDir)

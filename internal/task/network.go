@@ -56,6 +56,13 @@ type Receipt struct {
 	Err        error
 }
 
+// Summary is what a connector needs to know of a task in a lane.
+type Summary struct {
+	ID    ID
+	Kind  Kind
+	State State
+}
+
 // Inbox is what the bridge offers a connector.
 type Inbox interface {
 	// Accept takes a task without blocking. A task that already has an outcome
@@ -64,7 +71,7 @@ type Inbox interface {
 	// task to its sender itself.
 	Accept(t Task) (accepted Task, duplicate bool, err error)
 	// Lane returns the tasks of a lane that are not over, oldest first.
-	Lane(network, lane string) []Task
+	Lane(network, lane string) []Summary
 	// Cancel ends a task without waiting for it.
 	Cancel(id ID)
 }

@@ -69,6 +69,35 @@ func (t *Text) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
+// MaxItems is how many items of a List are kept.
+const MaxItems = 4096
+
+// List is an array whose length a sender chooses. Three bytes of it can stand for a large item, so it is cut at MaxItems.
+type List[T any] []T
+
+// UnmarshalJSONFrom implements json.UnmarshalerFrom.
+func (l *List[T]) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	if decoder.PeekKind() != '[' {
+		return decoder.SkipValue()
+	}
+	_, err := decoder.ReadToken()
+	for *l = nil; err == nil && decoder.PeekKind() != ']'; {
+		if len(*l) == MaxItems {
+			err = decoder.SkipValue()
+			continue
+		}
+		*l = append(*l, *new(T))
+		var item Raw
+		if item, err = decoder.ReadValue(); err == nil {
+			err = Decode(item, &(*l)[len(*l)-1])
+		}
+	}
+	if err == nil {
+		_, err = decoder.ReadToken()
+	}
+	return err
+}
+
 // Truthy reports whether a value is present and is not null, false, 0 or "".
 func Truthy(value Raw) bool {
 	switch string(bytes.TrimSpace(value)) {
