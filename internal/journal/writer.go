@@ -12,6 +12,7 @@ const (
 	// lazyDelay is how long a write that nobody waits for may wait for company.
 	lazyDelay    = 250 * time.Millisecond
 	tidyEvery    = time.Hour
+	unmapEvery   = time.Second
 	recheckEvery = 5 * time.Second
 )
 
@@ -94,7 +95,7 @@ func (j *Journal) startWriter() {
 		defer close(w.stopped)
 		tidy := time.NewTicker(tidyEvery)
 		defer tidy.Stop()
-		for closed := false; !closed; {
+		for closed, unmapped := false, time.Now(); !closed; {
 			select {
 			case <-w.wake:
 			case <-tidy.C:
@@ -107,6 +108,10 @@ func (j *Journal) startWriter() {
 			w.mu.Unlock()
 			if j.flush(batch); j.Err() != nil {
 				tidy.Reset(recheckEvery) // so that Err clears even if no more work comes
+			}
+			if time.Since(unmapped) >= unmapEvery {
+				j.unmapPages()
+				unmapped = time.Now()
 			}
 		}
 	}()
