@@ -49,6 +49,8 @@ type Account struct {
 	workers  sync.WaitGroup
 	// listings bounds the catch-up requests in flight.
 	listings chan struct{}
+	// markEvery is how often the account notes that it has missed nothing.
+	markEvery time.Duration
 	// skew is the relay's clock less ours, when they differ by seconds.
 	skew atomic.Int64
 
@@ -66,7 +68,7 @@ type Account struct {
 func New(settings config.Relay, inbox task.Inbox, j *journal.Journal, log *slog.Logger) *Account {
 	a := &Account{
 		settings: settings, network: task.RelayPrefix + settings.Account, restURL: "http" + strings.TrimPrefix(settings.URL, "ws"),
-		inbox: inbox, journal: j, http: wire.NewClient(), listings: make(chan struct{}, 4),
+		inbox: inbox, journal: j, http: wire.NewClient(), listings: make(chan struct{}, 4), markEvery: time.Minute,
 		uuid: settings.AgentUUID, state: &journalv1.RelayAccount{}, channels: map[string]*channel{},
 	}
 	a.log = log.With("network", a.network)

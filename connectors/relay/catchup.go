@@ -20,7 +20,6 @@ const (
 	catchUpRetry = 5 * time.Second
 	// quickTries is how often live frames wait for a failing listing, to keep their order.
 	quickTries = 4
-	markEvery  = time.Minute
 	// clockSlack is the skew that a Date header, with its whole seconds, cannot show.
 	clockSlack = 2 * time.Second
 )
@@ -76,7 +75,7 @@ func (a *Account) keepUp(ctx context.Context, conn *link.Conn, missed bool) {
 		}
 	}
 	visit(slices.Concat(stored, a.settings.Channels))
-	for delay := time.Second / 4; missed && len(a.settings.Channels) == 0; delay = min(2*delay, markEvery) {
+	for delay := time.Second / 4; missed && len(a.settings.Channels) == 0; delay = min(2*delay, time.Minute) {
 		ids, err := a.memberships(ctx)
 		if visit(ids); !isPassing(err) {
 			break
@@ -85,7 +84,7 @@ func (a *Account) keepUp(ctx context.Context, conn *link.Conn, missed bool) {
 			return
 		}
 	}
-	for link.Sleep(ctx, markEvery) {
+	for link.Sleep(ctx, a.markEvery) {
 		// The pong proves that the socket lived until now. After a laptop's sleep it only seems to.
 		if now := a.now(); conn.Confirm(ctx) == nil && !slices.ContainsFunc(a.knownChannels(), (*channel).isBehind) {
 			a.mu.Lock()

@@ -40,7 +40,7 @@ func TestTheFirstWordsReachTheHubAtOnceAndTheDeltasAddUp(t *testing.T) {
 	// The model's clock starts before the gateway's first delta, so this bounds the delay from above.
 	// A busy machine can only make it longer, hence the best of a few.
 	best := time.Hour
-	for turn := 1; turn <= 5 && best > 50*time.Millisecond; turn++ {
+	for turn := 1; turn <= 10 && best > 50*time.Millisecond; turn++ {
 		id := r.Send(sandbox.Task{Owner: true, Text: "go"})
 		rig.Must(r.Hub.Events(id).Find(r.Ctx, func(e sandbox.TaskEvent) bool { return e.Text != "" }))(t)
 		seen <- struct{}{}
@@ -51,5 +51,7 @@ func TestTheFirstWordsReachTheHubAtOnceAndTheDeltasAddUp(t *testing.T) {
 		}
 		best = min(best, first.At.Sub(said.All()[said.Len()-1]))
 	}
-	t.Logf("from the model's first words to the hub: %s", best)
+	if t.Logf("from the model's first words to the hub: %s", best); best > 50*time.Millisecond {
+		t.Error("the first words were held back in every turn")
+	}
 }

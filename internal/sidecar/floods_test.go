@@ -2,6 +2,7 @@ package sidecar_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,6 +41,26 @@ func TestATurnTooLargeForTheGatewayFailsAlone(t *testing.T) {
 	}
 	contains(t, "the answer", r.Ask(large).Text, "too large")
 	equal(t, "dials", r.Gateway.Attempts(), 1)
+}
+
+func TestAMentionDroppedFromAFullBacklogIsFoundInTheListing(t *testing.T) {
+	t.Parallel()
+	r := rig.Running(t, stage.Options{})
+	settle(r)
+	r.Relay.Inject(sandbox.Fault{Method: "GET", Path: "/messages", Hang: true})
+	listings := r.Relay.Requests.Len()
+	r.Relay.Cut()
+	r.Until("the listing hangs", func() bool {
+		return slices.ContainsFunc(r.Relay.Requests.All()[listings:], func(q sandbox.Request) bool { return strings.HasSuffix(q.Path, "/messages") })
+	})
+	filler := `{"type":"channel_message","channelId":"` + r.Channel.ID + `","content":"` + strings.Repeat(" ", 12<<20) + `"}`
+	for range 3 {
+		r.Relay.SendRaw(filler)
+	}
+	r.Channel.Say("pat", at+"dropped")
+	rig.Must(r.Channel.Summarize(r.Ctx, r.Agent))(t) // the socket has been read this far
+	r.Relay.CutHTTP()
+	equal(t, "the answer", r.Post(2).Content, "re: "+at+"dropped")
 }
 
 func TestAStalledHubDoesNotHoldUpTheEnd(t *testing.T) {
