@@ -93,6 +93,8 @@ func runContract(t *testing.T, s subject) {
 		case strings.Contains(message, "EMPTY"):
 		case strings.Contains(message, "MARKUP"):
 			say("<think>private</think>[[reply_to_current]] Hello\nMEDIA:/private.png")
+		case strings.Contains(message, "are unavailable"):
+			say("unseen")
 		case strings.Contains(history, "LONG"):
 			say("remembered")
 		default:
@@ -124,6 +126,16 @@ func runContract(t *testing.T, s subject) {
 		turn := newTurn("a", "again")
 		turn.MayHaveStarted = true
 		if answer, err := gateway.Run(t.Context(), turn); answer != "remembered" {
+			t.Errorf("got %q, %v", answer, err)
+		}
+	})
+
+	t.Run("a turn whose images are refused runs without them, and says so", func(t *testing.T) {
+		turn := newTurn("h", "")
+		turn.Prompt = func() (string, []task.Image) {
+			return "look", []task.Image{{MIMEType: "text/plain", Data: []byte("no image")}}
+		}
+		if answer, err := gateway.Run(t.Context(), turn); answer != "unseen" {
 			t.Errorf("got %q, %v", answer, err)
 		}
 	})

@@ -36,6 +36,8 @@ type run struct {
 	generation int
 	// idle says that the last look at the history found the turn not running.
 	idle bool
+	// imagesRefused says that the gateway would not take the turn's images.
+	imagesRefused bool
 }
 
 func sessionKey(agent, conversation string) string { return "agent:" + agent + ":" + conversation }
@@ -144,6 +146,9 @@ func (r *run) step(ctx context.Context, conn *link.Conn) (string, error) {
 // start sends the run. Sending one that the gateway has in hand does not start it again.
 func (r *run) start(ctx context.Context, conn *link.Conn) (string, error) {
 	message, images := r.Prompt()
+	if r.imagesRefused {
+		message, images = "The attached images named below are unavailable: you cannot be shown them.\n"+message, nil
+	}
 	params := agentParams{AgentID: r.agent, SessionKey: r.session, Message: disarm(message), IdempotencyKey: r.id()}
 	for _, image := range images {
 		params.Attachments = append(params.Attachments, attachment{"image", image.MIMEType, "image", image.Data})
@@ -184,6 +189,10 @@ func (r *run) start(ctx context.Context, conn *link.Conn) (string, error) {
 		return "", errRunning
 	case refused != nil && again && !accepted && result.Status == "" && refused.Code == "UNAVAILABLE" && !refused.passing():
 		return "", &resendRefused{refused}
+	case refused != nil && !accepted && len(images) > 0 && strings.Contains(refused.Message, "attachment"):
+		// A model that takes only text can still answer the rest.
+		r.imagesRefused, r.MayHaveStarted = true, again
+		return r.start(ctx, conn)
 	case refused != nil && refused.lostToReload() && !again && !listener.acted.Load() && r.generation+1 < maxRunIDs:
 		r.generation, r.MayHaveStarted = r.generation+1, false
 		return "", errRunning
