@@ -80,8 +80,10 @@ func (c *channel) takeTurn(t task.Task) {
 func (c *channel) takeBareTurn(in frame, questions int) {
 	a, t := c.account, c.turn(in)
 	open := a.inbox.Lane(t.Network, t.Address.Lane)
-	if at := slices.IndexFunc(open, func(other task.Summary) bool { return other.Kind == t.Kind }); at >= 0 {
-		if !slices.ContainsFunc(open[at:], func(other task.Summary) bool { return !other.State.IsOutcome() }) {
+	// Without a flow id the lane is the channel's, and only a turn of this kind is the same.
+	open = slices.DeleteFunc(open, func(other task.Summary) bool { return t.Address.FlowID == "" && other.Kind != t.Kind })
+	if len(open) > 0 {
+		if !slices.ContainsFunc(open, func(other task.Summary) bool { return !other.State.IsOutcome() }) {
 			// The answer is on its way, so this is a repeat or already the next turn.
 			c.after(turnRecheck, func() { c.takeBareTurn(in, questions) })
 		}
@@ -97,8 +99,8 @@ func (c *channel) takeBareTurn(in frame, questions int) {
 		case isPassing(err) && questions > 1:
 			c.after(time.Second, func() { c.takeBareTurn(in, questions-1) })
 			return
-		case now.Yours != nil && !*now.Yours:
-			return
+		case now.Yours != nil && !*now.Yours, now.Remaining != nil && *now.Remaining == 0 && now.Used > 0:
+			return // with no turn left, what is ours is the synthesis, which has a request of its own
 		case len(now.History) > 0:
 			in.RecentMessages = now.History
 			c.takeTurn(c.turn(in))
@@ -115,8 +117,10 @@ func (a *Account) remembers(key string) bool {
 }
 
 type turnState struct {
-	Yours   *bool     `json:"yourTurn"`
-	History []Message `json:"flowHistory"`
+	Yours     *bool     `json:"yourTurn"`
+	Used      int       `json:"turnsUsed"`
+	Remaining *int      `json:"turnsRemaining"`
+	History   []Message `json:"flowHistory"`
 }
 
 // whoseTurn asks by UUID and then by name, since a relay may hold a flow's participants either way.

@@ -216,6 +216,26 @@ func TestAStaleRepeatOfTheFirstTurnStartsNothing(t *testing.T) {
 	equal(t, "runs", r.Gateway.Runs.Len(), 3)
 }
 
+func TestAStaleRepeatOfTheFirstTurnDoesNotDisplaceTheSynthesis(t *testing.T) {
+	t.Parallel()
+	g := newGate()
+	r := rig.Running(t, scripted(func(ctx context.Context, run *sandbox.Run) (string, error) {
+		if strings.Contains(run.Message, "its synthesis") {
+			return g.script(ctx, run)
+		}
+		return "a turn", nil
+	}))
+	flow := r.Channel.StartFlow(sandbox.FlowOptions{Topic: "hold"})
+	g.holding(r, 1)
+	r.Relay.SendRaw(fmt.Sprintf(`{"type":"turn_notification","channelId":%q,"flowId":%q,"topic":"hold"}`, r.Channel.ID, flow.ID))
+	r.Channel.Say("pat", at+"behind the repeat")
+	r.Post(2)
+	g.open()
+	r.WaitIdle()
+	equal(t, "the synthesis", r.WaitTask("recorded", func(t *pb.Task) bool { return t.Kind == "synthesis" }).Delivery, "delivered")
+	equal(t, "runs", r.Gateway.Runs.Len(), 3)
+}
+
 func TestARetryDoesNotRepeatTheEarlierPartsOfALongPost(t *testing.T) {
 	t.Parallel()
 	for _, ignoreIDs := range []bool{false, true} {
