@@ -35,10 +35,16 @@ func (s *soak) judgeHub(stored journal) (accepted []turn) {
 	v := &hubVerdict{soak: s}
 	lanes, events := map[string][]*outcome{}, map[string][]hubEvent{}
 	var lost []*hubTurn
+	// The hub may write to a socket just after the fault that ended it, so a
+	// lost frame's fault is looked for from the last frame that got through.
+	lastAlive := map[*hubTurn]time.Time{}
 	for _, t := range s.hubTurns {
 		tasks := stored.take(t.name)
 		if len(tasks) == 0 {
-			lost = append(lost, t)
+			lost, lastAlive[t] = append(lost, t), t.sent
+			if n := len(v.outcomes); n > 0 && v.outcomes[n-1].socketAfter == t.socketBefore {
+				lastAlive[t] = v.outcomes[n-1].sent
+			}
 			continue
 		}
 		if len(tasks) > 1 || tasks[0].State != "completed" || tasks[0].RemoteId != t.task.ID {
@@ -59,7 +65,7 @@ func (s *soak) judgeHub(stored journal) (accepted []turn) {
 	}
 	for _, t := range lost {
 		s.tally["hub frames that died before they were accepted"]++
-		if !v.atFault(t.sent, time.Now(), closesHub) {
+		if !v.atFault(t.sent, time.Now(), closesHub) && len(v.strikesBetween(lastAlive[t], t.sent, closesHub)) == 0 {
 			s.breach("hub task lost", "%s at %s, with no fault near", t.name, t.sent.Format(clock))
 		}
 	}
