@@ -22,7 +22,6 @@ type response[T any] struct {
 type refusal struct {
 	Code         string `json:"code"`
 	Message      string `json:"message"`
-	Retryable    bool   `json:"retryable"`
 	RetryAfterMs int64  `json:"retryAfterMs"`
 	Details      struct {
 		Code      string `json:"code"`

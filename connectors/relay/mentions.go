@@ -79,7 +79,7 @@ func (c *channel) see(m Message, old bool) {
 	}
 	if wanted {
 		s.settled = true
-		c.answer(m)
+		c.answer(m, s.digest)
 	} else if !own {
 		c.overhear(m)
 	}
@@ -102,7 +102,7 @@ func (c *channel) onNotice(m Message) {
 			// The relay may count as a mention what mentions does not.
 			if s.paired = true; !s.settled {
 				s.settled = true
-				c.answer(Message{ID: wire.Text(s.id), AgentID: s.agentID, AgentName: wire.Text(s.sender), Content: m.Content})
+				c.answer(Message{ID: wire.Text(s.id), AgentID: s.agentID, AgentName: wire.Text(s.sender), Content: m.Content}, n.digest)
 				c.unsaved = true
 			}
 			return
@@ -138,14 +138,14 @@ func (c *channel) answerAlone(n *notice) {
 	c.unsaved = true
 }
 
-// answer asks the agent about a message, unless its notice was answered alone.
-func (c *channel) answer(m Message) {
-	posted, sum := m.time(), digest(m)
-	if posted.IsZero() {
-		posted = c.account.now()
-	}
+// answer asks the agent about a message, whose digest is sum, unless its notice was answered alone.
+func (c *channel) answer(m Message, sum string) {
 	if c.wasAnsweredAlone(m.id()) {
 		return
+	}
+	posted := m.time()
+	if posted.IsZero() {
+		posted = c.account.now()
 	}
 	for _, u := range c.state.Unpaired {
 		if u.MessageId == "" && u.Digest == sum && posted.Sub(time.Unix(0, u.Time)).Abs() <= pairWindow {
@@ -180,7 +180,6 @@ func (c *channel) ask(m Message) {
 	if looping {
 		// It is recorded all the same, so that a later catch-up does not answer it.
 		t.Outcome = task.Failure(fault.New(fault.LoopLimit, "agents had %d exchanges in this channel without a person", maxStreak))
-		t.Input.Context = nil
 	}
 	switch _, duplicate := c.accept(t); {
 	case duplicate:
