@@ -71,6 +71,8 @@ type APIFile struct {
 type GuestFile struct {
 	Agent       string          `json:"agent,omitzero" env:"SIDECLAW_GUEST_AGENT"`
 	Tools       Value[[]string] `json:"tools,omitzero" env:"SIDECLAW_GUEST_TOOLS"`
+	Skills      Value[[]string] `json:"skills,omitzero" env:"SIDECLAW_GUEST_SKILLS"`
+	Model       string          `json:"model,omitzero" env:"SIDECLAW_GUEST_MODEL"`
 	MayDelegate Value[bool]     `json:"mayDelegate,omitzero" env:"SIDECLAW_GUEST_MAY_DELEGATE"`
 }
 

@@ -181,6 +181,8 @@ func (l *loader) agents(gateway *Gateway, guest *Guest) {
 		l.wrong(first(untrusted, trusted), "guest.agent and gateway.agent must differ, or strangers would get the owner's agent")
 	}
 	guest.Tools = l.list(l.env("SIDECLAW_GUEST_TOOLS"), own.get("tools"))
+	guest.Skills = l.list(l.env("SIDECLAW_GUEST_SKILLS"), own.get("skills"))
+	set(l, &guest.Model, parseModel, l.env("SIDECLAW_GUEST_MODEL"), own.get("model"))
 	set(l, &guest.MayDelegate, parseBool, l.env("SIDECLAW_GUEST_MAY_DELEGATE"), own.get("mayDelegate"))
 }
 

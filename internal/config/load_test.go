@@ -23,7 +23,7 @@ const fullFile = `{
   }},
   gateway: {url: "ws://gateway.test:4", token: "gw", agent: "main"},
   api: {host: "0.0.0.0", port: "5", secret: "` + longSecret + `", requireToken: true, telemetryAddress: ":6"},
-  guest: {agent: "visitor", tools: ["web_search"], mayDelegate: true},
+  guest: {agent: "visitor", tools: ["web_search"], skills: ["weather"], model: "acme/small-1", mayDelegate: true},
   limits: {concurrentTurns: 7, queuedTasks: 8, turnTimeout: "90s", guestTurnsPerDay: 0, delegationsPerDay: 9},
   log: {level: "debug", format: "json", messageText: true},
 }`
@@ -40,7 +40,7 @@ func fullSettings() Settings {
 		}},
 		Gateway: Gateway{URL: "ws://gateway.test:4", Token: secret.Literal("gw"), Agent: "main"},
 		API:     API{Host: "0.0.0.0", Port: 5, PortIsExplicit: true, Secret: secret.Literal(longSecret), RequireToken: true, TelemetryAddress: ":6"},
-		Guest:   Guest{Agent: "visitor", Tools: []string{"web_search"}, MayDelegate: true},
+		Guest:   Guest{Agent: "visitor", Tools: []string{"web_search"}, Skills: []string{"weather"}, Model: "acme/small-1", MayDelegate: true},
 		Limits:  Limits{ConcurrentTurns: 7, QueuedTasks: 8, TurnTimeout: 90 * time.Second, DelegationsPerDay: 9},
 		Log:     Log{Level: slog.LevelDebug, Format: "json", MessageText: true},
 	}
@@ -60,6 +60,7 @@ func TestEverySetting(t *testing.T) {
 			"SIDECLAW_API_HOST": "0.0.0.0", "SOCIETY_AI_API_PORT": " 5", "SIDECLAW_API_SECRET": longSecret,
 			"SIDECLAW_API_REQUIRE_TOKEN": "TRUE", "SIDECLAW_TELEMETRY_ADDRESS": ":6",
 			"SIDECLAW_GUEST_AGENT": "visitor", "SIDECLAW_GUEST_TOOLS": "web_search", "SIDECLAW_GUEST_MAY_DELEGATE": "yes",
+			"SIDECLAW_GUEST_SKILLS": "weather", "SIDECLAW_GUEST_MODEL": "acme/small-1",
 			"SIDECLAW_CONCURRENT_TURNS": "7", "SIDECLAW_QUEUED_TASKS": "8", "SIDECLAW_TURN_TIMEOUT": "90",
 			"SIDECLAW_GUEST_TURNS_PER_DAY": "0", "SIDECLAW_DELEGATIONS_PER_DAY": "9",
 			"SIDECLAW_LOG_LEVEL": "DEBUG", "SIDECLAW_LOG_FORMAT": "json", "SIDECLAW_LOG_MESSAGE_TEXT": "on",

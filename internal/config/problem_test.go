@@ -52,6 +52,7 @@ func TestProblems(t *testing.T) {
 		{world{"SIDECLAW_API_SECRET_FILE": "~/s", "s": strings.Repeat("\x80", 32)}, "is not UTF-8 text"},
 		{world{"SIDECLAW_TLS_KEY_FILE": "~/k"}, "TLS needs both"},
 		{world{"SIDECLAW_AGENT": "Guest"}, "SIDECLAW_AGENT: guest.agent and gateway.agent must differ"},
+		{world{"SIDECLAW_GUEST_MODEL": "opus"}, "as provider/model"},
 		{world{"SIDECLAW_GUEST_TOOLS": `["a"]`}, "no brackets"},
 		{world{"SIDECLAW_CONFIG": "~/gone"}, "gone does not exist"},
 		{world{"HOME": ""}, "SIDECLAW_STATE_DIR: needs a home folder"},

@@ -116,7 +116,11 @@ type Gateway struct {
 type Guest struct {
 	Agent string
 	// Tools are what the owner allows beyond those of /mcp/guest.
-	Tools       []string
+	Tools []string
+	// Skills are the OpenClaw skills that init gives the guest.
+	Skills []string
+	// Model, a provider/model, is the one that init gives the guest. Empty leaves OpenClaw's choice.
+	Model       string
 	MayDelegate bool
 }
 

@@ -163,6 +163,14 @@ func parseAgent(text string) (string, error) {
 	return text, nil
 }
 
+func parseModel(text string) (string, error) {
+	provider, model, _ := strings.Cut(text, "/")
+	if provider == "" || model == "" || strings.ContainsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }) {
+		return "", errors.New("must be an OpenClaw model as provider/model; `openclaw models list` shows them")
+	}
+	return text, nil
+}
+
 func parseLine(text string) (string, error) {
 	if text == "" || strings.ContainsFunc(text, unicode.IsControl) {
 		return "", errors.New("must be one line of text")

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sideclaw/sideclaw/internal/access"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/skill"
 	"github.com/sideclaw/sideclaw/server"
@@ -134,20 +133,6 @@ func (s *session) planOwnFile(p *plan, port int) {
 // OpenToOthers reports whether other users have any right to a file. Windows does not say.
 func OpenToOthers(info os.FileInfo) bool {
 	return runtime.GOOS != "windows" && info.Mode().Perm()&0o077 != 0
-}
-
-func (s *session) planToken(p *plan) (err error) {
-	var works bool
-	if p.token, works = AgentToken(s.settings); works {
-		return nil
-	}
-	path := filepath.Join(s.settings.StateDir, skill.TokenFile)
-	p.token, err = access.Issue(s.settings.API.Secret, "openclaw", []access.Scope{access.Read, access.Search, access.Delegate, access.Post}, tokenLifetime)
-	p.add(func() error {
-		_ = os.Remove(path)
-		return replace(path, p.token+"\n")
-	}, "save a token for OpenClaw and the skill in %s", path)
-	return err
 }
 
 func (s *session) planMove(p *plan, o *OpenClaw) {
