@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"strconv"
 	"sync"
@@ -23,7 +22,6 @@ const (
 	silenceLimit = 25 * time.Second
 	// goodbyeWait lets frames that are already on their way be read before closing.
 	goodbyeWait = time.Second
-	ioBuffer    = 16 << 10
 )
 
 // ErrDown says that the connection ended before an answer came.
@@ -54,28 +52,9 @@ type Conn struct {
 // No error quotes the URL, which may hold a token.
 func (a *Attempt) Dial(ctx context.Context, url string) (*Conn, http.Header, error) {
 	options := a.link.options
-	keep := func() bool { return false }
-	dialer := websocket.Dialer{
-		Proxy: http.ProxyFromEnvironment, TLSClientConfig: options.TLS, ReadBufferSize: ioBuffer, WriteBufferSize: ioBuffer,
-		NetDialContext: func(dialCtx context.Context, network, address string) (net.Conn, error) {
-			dialCtx, cancel := context.WithTimeout(dialCtx, pingEvery)
-			defer cancel()
-			raw, err := options.NetDial(dialCtx, network, address)
-			if err != nil {
-				return nil, err
-			}
-			// gorilla does not watch the context while it waits for the upgrade.
-			keep = context.AfterFunc(ctx, func() { _ = raw.Close() })
-			return watchedConn{raw}, nil
-		},
-	}
-	ws, resp, err := dialer.DialContext(ctx, url, nil) //nolint:bodyclose // gorilla's response needs no closing
-	keep()
-	if errors.Is(err, websocket.ErrBadHandshake) {
-		return nil, nil, &wire.StatusError{Code: resp.StatusCode, Header: resp.Header}
-	}
+	ws, header, err := dialWebSocket(ctx, options, url)
 	if err != nil {
-		return nil, nil, wire.WithoutURL(err)
+		return nil, nil, err
 	}
 	life, end := context.WithCancel(context.Background())
 	c := &Conn{ws: ws, log: options.Log, maxFrame: options.MaxFrame, life: life, ponged: make(chan struct{})}
@@ -86,15 +65,7 @@ func (a *Attempt) Dial(ctx context.Context, url string) (*Conn, http.Header, err
 	ws.SetPongHandler(c.onPong)
 	a.conn = c
 	a.Go(func() { c.keepAlive(ctx) })
-	return c, resp.Header, nil
-}
-
-// watchedConn fails after a silence, but not during a large frame on a slow line.
-type watchedConn struct{ net.Conn }
-
-func (c watchedConn) Read(p []byte) (int, error) {
-	_ = c.SetReadDeadline(time.Now().Add(silenceLimit))
-	return c.Conn.Read(p)
+	return c, header, nil
 }
 
 func (c *Conn) keepAlive(ctx context.Context) {

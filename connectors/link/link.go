@@ -52,7 +52,7 @@ type Options struct {
 	// TLS, if set, replaces the usual check of the peer's certificate.
 	TLS *tls.Config
 	// NetDial replaces TCP, for tests under virtual time.
-	NetDial func(ctx context.Context, network, address string) (net.Conn, error)
+	NetDial wire.DialFunc
 }
 
 // Link is one supervised connection.
@@ -89,6 +89,9 @@ func (l *Link) Supervise(ctx context.Context) {
 		}
 		problem, least := l.options.Unreachable, wire.RetryAfter(err)
 		problem.Message += ": " + err.Error()
+		if failure, ok := errors.AsType[*wire.ProxyError](err); ok {
+			problem.Remedy = failure.Remedy()
+		}
 		if refusal, ok := errors.AsType[*Refusal](err); ok {
 			problem, least = refusal.Problem, refusal.Wait
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -84,6 +85,9 @@ type Client struct{ http http.Client }
 // credential to another address, or turn a POST into a GET that seems to succeed.
 func NewClient() *Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
+	// The Transport's own proxy support returns errors that cannot be told from the peer's.
+	transport.Proxy = nil
+	transport.DialContext = dialForRequest
 	transport.MaxIdleConnsPerHost = 64
 	// Without pings, a dead HTTP/2 connection would take every later request with it.
 	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: 10 * time.Second}
@@ -92,6 +96,14 @@ func NewClient() *Client {
 		Timeout:       requestTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
+}
+
+// proxyKey is the context key of a request's *Proxy.
+type proxyKey struct{}
+
+func dialForRequest(ctx context.Context, _, address string) (net.Conn, error) {
+	proxy, _ := ctx.Value(proxyKey{}).(*Proxy)
+	return proxy.Dial(ctx, new(net.Dialer).DialContext, address)
 }
 
 // DropIdle closes the pooled connections, which a dead link makes suspect.
@@ -113,12 +125,16 @@ func (c *Client) Do(ctx context.Context, r Request) ([]byte, error) {
 	if r.Bearer != "" {
 		req.Header.Set("Authorization", "Bearer "+r.Bearer)
 	}
-	resp, err := c.http.Do(req)
+	proxy, err := ProxyFor(req.URL)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := c.http.Do(req.WithContext(context.WithValue(ctx, proxyKey{}, proxy)))
 	if err != nil {
 		if os.IsTimeout(err) {
 			c.DropIdle() // the others may be half-open too
 		}
-		return nil, WithoutURL(err)
+		return nil, proxy.Annotate(WithoutURL(err))
 	}
 	defer resp.Body.Close()
 	if r.Limit == 0 {

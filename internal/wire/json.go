@@ -1,4 +1,5 @@
-// Package wire reads and writes the JSON of peers whose exact shapes are not guaranteed.
+// Package wire reaches peers over HTTP, TLS and proxies, and reads and writes their JSON,
+// whose exact shapes are not guaranteed.
 package wire
 
 import (

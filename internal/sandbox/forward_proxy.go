@@ -1,0 +1,142 @@
+package sandbox
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+)
+
+// ForwardProxyOptions set how a [ForwardProxy] behaves.
+type ForwardProxyOptions struct {
+	SOCKS bool         // speak SOCKS5 rather than HTTP CONNECT
+	TLS   *Certificate // serve clients over TLS, as an https:// proxy does
+	// User and Password, if set, are required of clients.
+	User, Password string
+	// Routes holds every host:port that may be asked for. No name is ever resolved.
+	Routes map[string]Route
+}
+
+// Route leads to one of the sandbox's peers.
+type Route struct {
+	Peer *Endpoint
+	// TLS, if set, is presented inside the tunnel in the peer's name, since the peers speak only plain HTTP.
+	TLS *Certificate
+}
+
+// ForwardProxy is a loopback proxy of the kind that HTTPS_PROXY names.
+type ForwardProxy struct {
+	// Tunnels holds the host:port of every tunnel that was asked for with the right credentials.
+	Tunnels Log[string]
+
+	opts     ForwardProxyOptions
+	listener net.Listener
+	answer   atomic.Pointer[string]
+	ctx      context.Context
+	stop     context.CancelFunc
+	work     sync.WaitGroup
+}
+
+// StartForwardProxy starts a proxy on a free loopback port.
+func StartForwardProxy(opts ForwardProxyOptions) (*ForwardProxy, error) {
+	listener, err := listenLoopback()
+	if err != nil {
+		return nil, err
+	}
+	if opts.TLS != nil {
+		listener = tls.NewListener(listener, opts.TLS.Server)
+	}
+	p := &ForwardProxy{opts: opts, listener: listener}
+	p.ctx, p.stop = context.WithCancel(context.Background())
+	p.work.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			p.work.Go(func() { p.serve(client) })
+		}
+	})
+	return p, nil
+}
+
+// Addr is the host and port that the proxy listens on.
+func (p *ForwardProxy) Addr() string { return p.listener.Addr().String() }
+
+// AnswerWith makes the proxy send these bytes, and nothing more, to every new client until Heal.
+func (p *ForwardProxy) AnswerWith(raw string) { p.answer.Store(&raw) }
+
+// Heal ends AnswerWith.
+func (p *ForwardProxy) Heal() { p.answer.Store(nil) }
+
+// Close stops the proxy and waits for all of its goroutines.
+func (p *ForwardProxy) Close() {
+	p.stop()
+	_ = p.listener.Close()
+	p.work.Wait()
+}
+
+func (p *ForwardProxy) serve(client net.Conn) {
+	defer client.Close()
+	stop := context.AfterFunc(p.ctx, func() { _ = client.Close() })
+	defer stop()
+	if answer := p.answer.Load(); answer != nil {
+		_, _ = io.WriteString(client, *answer)
+		_, _ = io.Copy(io.Discard, client)
+		return
+	}
+	handshake := p.acceptConnect
+	if p.opts.SOCKS {
+		handshake = p.acceptSOCKS
+	}
+	route, ok := handshake(client)
+	if ok {
+		p.forward(client, route)
+	}
+}
+
+func (p *ForwardProxy) route(address string) (Route, bool) {
+	p.Tunnels.Add(address)
+	route, known := p.opts.Routes[address]
+	return route, known
+}
+
+func (p *ForwardProxy) acceptConnect(client net.Conn) (Route, bool) {
+	request, err := http.ReadRequest(bufio.NewReader(client))
+	if err != nil || request.Method != http.MethodConnect {
+		return Route{}, false
+	}
+	// net/http parses credentials only under this name.
+	request.Header.Set("Authorization", request.Header.Get("Proxy-Authorization"))
+	user, password, _ := request.BasicAuth()
+	if user != p.opts.User || password != p.opts.Password {
+		_, _ = io.WriteString(client, "HTTP/1.1 407 Proxy Authentication Required\r\n\r\n")
+		return Route{}, false
+	}
+	route, known := p.route(request.Host)
+	if !known {
+		_, _ = io.WriteString(client, "HTTP/1.1 403 Forbidden\r\n\r\n")
+		return Route{}, false
+	}
+	_, err = io.WriteString(client, "HTTP/1.1 200 Connection established\r\n\r\n")
+	return route, err == nil
+}
+
+func (p *ForwardProxy) forward(client net.Conn, route Route) {
+	peer, err := new(net.Dialer).DialContext(p.ctx, "tcp", route.Peer.Addr())
+	if err != nil {
+		return
+	}
+	if route.TLS != nil {
+		client = tls.Server(client, route.TLS.Server)
+	}
+	p.work.Go(func() {
+		_, _ = io.Copy(peer, client)
+		_ = peer.Close()
+	})
+	_, _ = io.Copy(client, peer)
+}
