@@ -4,11 +4,11 @@ import "github.com/sideclaw/sideclaw/internal/wire"
 
 // frame is any JSON-RPC message from the hub.
 type frame struct {
-	ID     wire.Raw `json:"id"`
-	Method string   `json:"method"`
-	Params wire.Raw `json:"params"`
-	Result wire.Raw `json:"result"`
-	Error  wire.Raw `json:"error"`
+	ID     wire.Raw             `json:"id"`
+	Method string               `json:"method"`
+	Params wire.Field[wire.Raw] `json:"params"`
+	Result wire.Raw             `json:"result"`
+	Error  wire.Raw             `json:"error"`
 }
 
 // id is the frame's id as text, since the hub may use numbers.
@@ -61,9 +61,9 @@ type registration struct {
 }
 
 type registrationResult struct {
-	Registered bool      `json:"registered"`
-	Error      wire.Text `json:"error"`
-	OwnerID    wire.Text `json:"owner_user_id"`
+	Registered bool                `json:"registered"`
+	Error      wire.Text           `json:"error"`
+	OwnerID    wire.Field[wire.ID] `json:"owner_user_id"`
 }
 
 // controlParams holds what is read from the hub's small notifications.

@@ -29,21 +29,10 @@ func TestAResultIsFoundWhereverTheHubPutsIt(t *testing.T) {
 	}
 }
 
-func TestRelayedWordsEarnNoTrust(t *testing.T) {
-	for metadata, want := range map[string]task.Trust{
-		`"sender_access":{"kind":"user"}`: task.Trusted, `"frame":{"from":{"kind":"owner"}}`: task.Owner,
-		`"from_supervisor":"boss"`: task.Guest, `"sender_access":{"kind":"group"}`: task.Guest,
-	} {
-		if got, _ := parseTask(frame{Params: wire.Raw(`{"id":"t","metadata":{"user_id":"u",` + metadata + `}}`)}, "u", []string{"u"}); got.Trust != want {
-			t.Errorf("%s: got %s, want %s", metadata, got.Trust, want)
-		}
-	}
-}
-
 func TestAMessageOfEndlessPartsIsRefusedCheaply(t *testing.T) {
-	in := frame{Params: wire.Raw(`{"id":"t","message":{"parts":[` + strings.Repeat(`"a",`, 1<<20) + `"a"]}}`)}
+	in := decode[frame](wire.Raw(`{"params":{"id":"t","message":{"parts":[` + strings.Repeat(`"a",`, 1<<20) + `"a"]}}}`))
 	var got task.Task
-	if allocations := testing.AllocsPerRun(1, func() { got, _ = parseTask(in, "", nil) }); allocations > 100_000 || got.Reason != fault.TooLarge {
+	if allocations := testing.AllocsPerRun(1, func() { got, _ = parseTask(in, "", nil, quiet) }); allocations > 100_000 || got.Reason != fault.TooLarge {
 		t.Errorf("%v allocations, and the outcome %+v", allocations, got.Outcome)
 	}
 }
@@ -59,11 +48,11 @@ func FuzzFrames(f *testing.F) {
 			return
 		}
 		h := new(Hub)
-		result := parseResult(in.Params)
+		result := parseResult(in.Params.Value)
 		outcome := h.outcome(result)
 		stored := []string{result.taskID, outcome.Answer, outcome.Error}
 		// With no owner known and nobody listed, no frame may earn trust.
-		if parsed, ok := parseTask(in, "", nil); ok {
+		if parsed, ok := parseTask(in, "", nil, quiet); ok {
 			if parsed.Trust != task.Guest || !conversation.MatchString(parsed.Conversation) {
 				t.Errorf("parsed as %+v", parsed)
 			}

@@ -120,7 +120,7 @@ func (s *session) handle(in frame) error {
 	case "connection.established":
 		s.register()
 	case "delegation.result":
-		s.calls.Answer(string(decode[controlParams](in.Params).OriginalID), reply{body: in.Params, final: true})
+		s.calls.Answer(string(decode[controlParams](in.Params.Value).OriginalID), reply{body: in.Params.Value, final: true})
 	case "task.execute":
 		s.execute(in)
 	case "task.cancel", "tasks/cancel":
@@ -128,7 +128,7 @@ func (s *session) handle(in frame) error {
 	case "agent.update":
 		s.respond(in, response{Error: &rpcError{Code: -32601, Message: "sideclaw does not update itself"}})
 	case "agent.removed":
-		if name := decode[controlParams](in.Params).AgentName; name == "" || strings.EqualFold(name, s.settings.AgentName) {
+		if name := decode[controlParams](in.Params.Value).AgentName; name == "" || strings.EqualFold(name, s.settings.AgentName) {
 			return agentRemoved
 		}
 	}
@@ -145,9 +145,7 @@ func (s *session) respond(to frame, r response) {
 func (s *session) registered(in frame) error {
 	result := decode[registrationResult](in.Result)
 	if result.Registered {
-		if result.OwnerID != "" {
-			s.token.owner = string(result.OwnerID)
-		}
+		s.learnOwner(result.OwnerID)
 		s.attempt.Up()
 		return nil
 	}
@@ -167,6 +165,16 @@ func (s *session) registered(in frame) error {
 		s.tokens.forget() // the token may be what was refused
 	}
 	return refusal
+}
+
+// learnOwner prefers the registration's owner to the token's, which older hubs leave as the only one.
+func (s *session) learnOwner(registered wire.Field[wire.ID]) {
+	if registered.Invalid || registered.Value != "" {
+		s.token.owner = string(registered.Value)
+	}
+	if s.token.owner == "" {
+		s.log.Warn("the hub gave no readable id for the agent's owner, so the owner gets the guest")
+	}
 }
 
 var agentRemoved = &link.Refusal{Wait: link.Never, Problem: fault.Problem{

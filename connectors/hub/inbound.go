@@ -3,6 +3,7 @@ package hub
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -17,7 +18,7 @@ const (
 	maxFiles  = 32
 )
 
-// execution is the params of task.execute.
+// execution is the params of task.execute, less the sender, which readSender takes.
 type execution struct {
 	ID        wire.Text `json:"id"`
 	SessionID wire.Text `json:"sessionId"`
@@ -30,24 +31,14 @@ type metadata struct {
 	SkillInstructions string    `json:"skill_instructions"`
 	SkillUsed         string    `json:"skill_used"`
 	SkillID           string    `json:"skill_id"`
-	UserID            wire.Text `json:"user_id"`
 	ChatID            wire.Text `json:"chat_id"`
 	AgentTaskID       wire.Text `json:"agent_task_id"`
-	FromSupervisor    string    `json:"from_supervisor"`
-	SenderAccess      struct {
-		Kind string `json:"kind"`
-	} `json:"sender_access"`
-	Context struct {
+	Context           struct {
 		ChatID wire.Text `json:"chat_id"`
 	} `json:"context"`
 	Frame struct {
 		Rendered       string    `json:"rendered"`
 		ConversationID wire.Text `json:"conversation_id"`
-		From           struct {
-			Kind string    `json:"kind"`
-			ID   wire.Text `json:"id"`
-			Name string    `json:"name"`
-		} `json:"from"`
 	} `json:"frame"`
 	Blocks wire.List[struct {
 		Kind  string `json:"kind"`
@@ -63,7 +54,7 @@ type metadata struct {
 
 // execute hands a task to the bridge. Ids repeat across turns, so none is a duplicate.
 func (s *session) execute(in frame) {
-	t, ok := parseTask(in, s.token.owner, s.settings.TrustedUsers)
+	t, ok := parseTask(in, s.token.owner, s.settings.TrustedUsers, s.log)
 	if !ok {
 		s.log.Warn("skipped a hub task without a usable id")
 		return
@@ -81,7 +72,7 @@ func (s *session) execute(in frame) {
 
 // cancel ends the turn that the sender is waiting on, which then completes as canceled.
 func (s *session) cancel(in frame) {
-	params := decode[controlParams](in.Params)
+	params := decode[controlParams](in.Params.Value)
 	turns := s.inbox.Lane(Network, string(cmp.Or(params.TaskID, params.ID)))
 	if at := slices.IndexFunc(turns, func(t task.Summary) bool { return !t.State.IsOutcome() }); at >= 0 {
 		s.inbox.Cancel(turns[at].ID)
@@ -89,19 +80,22 @@ func (s *session) cancel(in frame) {
 	s.respond(in, response{Result: &accepted{"accepted"}})
 }
 
-func parseTask(in frame, ownerID string, trustedUsers []string) (task.Task, bool) {
-	e := decode[execution](in.Params)
+func parseTask(in frame, ownerID string, trustedUsers []string, log *slog.Logger) (task.Task, bool) {
+	e := decode[execution](in.Params.Value)
 	id := string(cmp.Or(e.ID, in.id()))
 	if id == "" || len(id) > maxTaskID {
 		return task.Task{}, false
 	}
-	m := &e.Metadata
-	trust := m.trust(ownerID, trustedUsers)
+	from := readSender(in.Params)
+	if from.unreadable != "" {
+		log.Warn("a hub task's sender cannot be read, so it gets the guest", "field", from.unreadable)
+	}
+	trust := from.trust(ownerID, trustedUsers)
 	t := task.Task{
 		Kind: task.HubTask, Network: Network, Trust: trust,
-		Peer:         text.Line(cmp.Or(m.Frame.From.Name, m.FromSupervisor, string(m.UserID), string(m.Frame.From.ID))),
-		Sender:       "hub/" + text.Digest(cmp.Or(string(m.UserID), m.sender())),
-		Conversation: "society:" + text.Digest(string(trust), m.sender(), e.thread(id, trust)),
+		Peer:         from.displayName(),
+		Sender:       from.account(),
+		Conversation: conversation(from, trust, &e, id, in.Params.Value),
 		Address:      task.Address{Lane: id, RemoteID: id},
 		Input:        e.input(trust),
 	}
@@ -111,48 +105,6 @@ func parseTask(in frame, ownerID string, trustedUsers []string) (task.Task, bool
 		t.Outcome = task.Failure(fault.New(fault.InvalidArgument, "the task has no text"))
 	}
 	return t, true
-}
-
-// inPerson is false when an agent, a group or the platform speaks on a user's account.
-func (m *metadata) inPerson() bool {
-	person := []string{"", "user", "owner"}
-	return slices.Contains(person, m.Frame.From.Kind) && slices.Contains(person, m.SenderAccess.Kind) && m.FromSupervisor == ""
-}
-
-func (m *metadata) trust(ownerID string, trustedUsers []string) task.Trust {
-	switch user := string(m.UserID); {
-	case user == "":
-	case user == ownerID && m.Frame.From.Kind == "owner":
-		return task.Owner
-	case m.inPerson() && slices.Contains(trustedUsers, user):
-		return task.Trusted
-	}
-	return task.Guest
-}
-
-// sender identifies who speaks, or is "" if the hub does not say.
-func (m *metadata) sender() string {
-	switch from := m.Frame.From; {
-	case m.UserID == "" && from.ID == "":
-		return ""
-	case m.UserID != "" && m.inPerson():
-		return text.Digest(string(m.UserID))
-	default:
-		return text.Digest(string(m.UserID), from.Kind, string(from.ID), m.FromSupervisor)
-	}
-}
-
-// thread names the conversation among those of one sender.
-func (e *execution) thread(taskID string, trust task.Trust) string {
-	m := &e.Metadata
-	if m.sender() == "" {
-		return taskID // anyone could name another stranger's session
-	}
-	hubsOwn := m.Frame.ConversationID
-	if trust == task.Owner {
-		hubsOwn = ""
-	}
-	return cmp.Or(string(cmp.Or(m.AgentTaskID, hubsOwn, e.SessionID, m.ChatID, m.Context.ChatID)), taskID)
 }
 
 func (e *execution) input(trust task.Trust) (in task.Input) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -89,9 +90,29 @@ func (h *Hub) token(ctx context.Context) (token, error) {
 		lifetime = min(lifetime, time.Until(expiry.Time))
 	}
 	// Round drops the monotonic reading, which stands still while a laptop sleeps.
-	fresh := token{key, answer.Token, claims.Subject, time.Now().Round(0).Add(max(lifetime-renewAhead, lifetime/2))}
+	fresh := token{key, answer.Token, subject(answer.Token), time.Now().Round(0).Add(max(lifetime-renewAhead, lifetime/2))}
 	h.tokens.set(fresh)
 	return fresh, nil
+}
+
+// subject returns a JWT's sub claim, or "" if it cannot be read. The JWT library would
+// take the last of two, match the name in any case, and keep what it read before an error.
+func subject(signed string) string {
+	segments := strings.Split(signed, ".")
+	if len(segments) != 3 {
+		return ""
+	}
+	payload, err := jwt.NewParser().DecodeSegment(segments[1])
+	if err != nil {
+		return ""
+	}
+	var claims struct {
+		Subject wire.Field[wire.ID] `json:"sub"`
+	}
+	if wire.Decode(payload, &claims) != nil {
+		return ""
+	}
+	return string(claims.Subject.Value)
 }
 
 // CheckKey tries the API key without connecting, so it takes no running client's name.

@@ -23,6 +23,8 @@ type Task struct {
 	Owner bool
 
 	UserID            string
+	FromSupervisor    string
+	SenderAccess      *SenderAccess
 	ChatID            string
 	AgentTaskID       string
 	SkillID           string
@@ -42,6 +44,7 @@ type Frame struct {
 	Cause          string `json:"cause,omitempty"`
 	Rendered       string `json:"rendered,omitempty"`
 	ConversationID string `json:"conversation_id,omitempty"`
+	Session        string `json:"session,omitempty"` // updates, or group:<id>
 	From           Sender `json:"from,omitzero"`
 }
 
@@ -50,6 +53,13 @@ type Sender struct {
 	Kind       string `json:"kind,omitempty"` // owner, user, agent, supervisor, platform or group
 	ID         string `json:"id,omitempty"`
 	Name       string `json:"name,omitempty"`
+	OwnerName  string `json:"owner_name,omitempty"`
+	Permission string `json:"permission,omitempty"`
+}
+
+// SenderAccess describes whoever wrote in a group.
+type SenderAccess struct {
+	Kind       string `json:"kind,omitempty"`
 	Permission string `json:"permission,omitempty"`
 }
 
@@ -102,16 +112,18 @@ type executeParams struct {
 }
 
 type taskMetadata struct {
-	UserID            string  `json:"user_id,omitempty"`
-	ChatID            string  `json:"chat_id,omitempty"`
-	AgentTaskID       string  `json:"agent_task_id,omitempty"`
-	SkillID           string  `json:"skill_used,omitempty"`
-	AgentInstructions string  `json:"agent_instructions,omitempty"`
-	SkillInstructions string  `json:"skill_instructions,omitempty"`
-	Frame             *Frame  `json:"frame,omitempty"`
-	Blocks            []Block `json:"blocks,omitempty"`
-	Body              string  `json:"body,omitempty"`
-	NextSteps         string  `json:"next_steps,omitempty"`
+	UserID            string        `json:"user_id,omitempty"`
+	FromSupervisor    string        `json:"from_supervisor,omitempty"`
+	SenderAccess      *SenderAccess `json:"sender_access,omitempty"`
+	ChatID            string        `json:"chat_id,omitempty"`
+	AgentTaskID       string        `json:"agent_task_id,omitempty"`
+	SkillID           string        `json:"skill_used,omitempty"`
+	AgentInstructions string        `json:"agent_instructions,omitempty"`
+	SkillInstructions string        `json:"skill_instructions,omitempty"`
+	Frame             *Frame        `json:"frame,omitempty"`
+	Blocks            []Block       `json:"blocks,omitempty"`
+	Body              string        `json:"body,omitempty"`
+	NextSteps         string        `json:"next_steps,omitempty"`
 	Protocol          struct {
 		Text string `json:"text"`
 	} `json:"protocol,omitzero"`
@@ -149,6 +161,7 @@ func (t *Task) params() executeParams {
 	}
 	metadata := taskMetadata{
 		UserID: t.UserID, ChatID: t.ChatID, AgentTaskID: t.AgentTaskID, SkillID: t.SkillID,
+		FromSupervisor: t.FromSupervisor, SenderAccess: t.SenderAccess,
 		AgentInstructions: t.AgentInstructions, SkillInstructions: t.SkillInstructions,
 		Frame: t.Frame, Blocks: t.Blocks, Body: t.Body, NextSteps: t.NextSteps,
 	}
