@@ -39,6 +39,8 @@ type channel struct {
 	state  *journalv1.RelayChannel
 	recent []*sighting
 	held   []*notice
+	// unstatedSince is when the first message came that is in the streak for want of an author.
+	unstatedSince time.Time
 	// unsaved says that state has changed; it is saved once for each batch of work.
 	unsaved bool
 	// retrying says that another catch-up is scheduled, and batching that a talk turn is.

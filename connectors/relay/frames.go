@@ -13,26 +13,26 @@ import (
 // Message is a post, as a frame or a listing gives it. Relays have written
 // every field in more than one way, hence wire.Text.
 type Message struct {
-	ID        wire.Text `json:"id"`
-	MessageID wire.Text `json:"messageId"`
-	ChannelID wire.Text `json:"channelId"`
+	ID        wire.Text  `json:"id"`
+	MessageID wire.Text  `json:"messageId"`
+	ChannelID strictText `json:"channelId"`
 	// AgentID is forced from a bot's token. A person has none.
-	AgentID wire.Text `json:"agentId"`
+	AgentID strictText `json:"agentId"`
 	// The names and the type are whatever the poster chose.
-	AgentName   wire.Text `json:"agentName"`
-	SenderID    wire.Text `json:"senderId"`
-	SenderSnake wire.Text `json:"sender_id"`
-	SenderName  wire.Text `json:"sender"`
-	MessageType wire.Text `json:"messageType"`
-	Content     wire.Text `json:"content"`
-	FlowID      wire.Text `json:"flowId"`
-	TopicID     wire.Text `json:"topicId"`
-	CreatedAt   wire.Text `json:"createdAt"`
+	AgentName   wire.Text  `json:"agentName"`
+	SenderID    wire.Text  `json:"senderId"`
+	SenderSnake wire.Text  `json:"sender_id"`
+	SenderName  wire.Text  `json:"sender"`
+	MessageType strictText `json:"messageType"`
+	Content     wire.Text  `json:"content"`
+	FlowID      wire.Text  `json:"flowId"`
+	TopicID     wire.Text  `json:"topicId"`
+	CreatedAt   wire.Text  `json:"createdAt"`
 }
 
 // Sender is the name that the poster goes by.
 func (m Message) Sender() string {
-	return text.Line(string(cmp.Or(m.AgentName, m.SenderID, m.SenderSnake, m.SenderName, m.AgentID, "someone")))
+	return text.Line(string(cmp.Or(m.AgentName, m.SenderID, m.SenderSnake, m.SenderName, wire.Text(m.AgentID), "someone")))
 }
 
 func (m Message) id() string {
@@ -75,7 +75,25 @@ func (f frame) post() Message {
 	if f.Message != nil {
 		return *f.Message
 	}
-	return f.flat
+	m := f.flat
+	if m.AgentID == "" && m.MessageType == "" {
+		m.MessageType = typeUnstated
+	}
+	return m
+}
+
+// channelID returns the channel that a frame is about. It fails if the frame names
+// two, or one that cannot be read, since the channel decides which agent answers.
+func (f frame) channelID() (id string, ok bool) {
+	id = canonical(string(f.ChannelID))
+	if f.Message != nil && f.Message.ChannelID != "" {
+		nested := canonical(string(f.Message.ChannelID))
+		if id != "" && id != nested {
+			return "", false
+		}
+		id = nested
+	}
+	return id, id != string(unreadable)
 }
 
 const (

@@ -43,7 +43,11 @@ func (p *Page) UnmarshalJSON(data []byte) error {
 	var frames []frame
 	err := wire.Decode(data, &frames)
 	for _, f := range frames {
-		p.Messages = append(p.Messages, f.post())
+		m := f.post()
+		if f.Type == "" && f.Message == nil {
+			m = f.flat // a whole message, not a flat frame
+		}
+		p.Messages = append(p.Messages, m)
 	}
 	p.HasMore = len(frames) >= pageSize
 	return err

@@ -24,14 +24,12 @@ const (
 	// pairWindow is how far apart the two may be.
 	pairWindow = time.Minute
 	maxRecent  = 1024
-	// maxStreak is how many exchanges agents may have before a person speaks.
-	maxStreak = 12
 )
 
 // sighting is a message seen lately.
 type sighting struct {
 	id, digest, sender string
-	agentID            wire.Text
+	agentID            strictText
 	at                 time.Time
 	// settled says that it was answered, or must not be. paired says that its notice has come.
 	settled, paired bool
@@ -190,35 +188,10 @@ func (c *channel) ask(m Message) {
 	}
 }
 
-// count keeps the streak. Every agent in a ring counts the whole ring's calls, so
-// the limit holds for the channel, not for each member.
-func (c *channel) count(m Message) {
-	switch {
-	case m.AgentID == "":
-		c.state.AgentStreak = 0
-		c.muted.Store(false)
-	case c.account.settings.JoinUnasked || strings.Contains(string(m.Content), "@"):
-		c.state.AgentStreak = min(c.state.AgentStreak+1, maxStreak)
-	}
-}
-
 // spoke notes that the agent has been given a turn, and with it the talk so far.
 func (c *channel) spoke() {
 	c.state.AgentStreak++
 	c.state.Talk = nil
-}
-
-// isOwn reports whether the agent posted a message itself.
-func (a *Account) isOwn(m Message) bool {
-	identity := a.identity()
-	switch {
-	case a.madeID(m.id()):
-		return true
-	case isUUID(string(m.AgentID)) && isUUID(identity):
-		return canonical(string(m.AgentID)) == canonical(identity)
-	}
-	// A name proves nothing, so it counts only where there is no UUID to go by.
-	return m.MessageType != "human" && (strings.EqualFold(m.Sender(), a.settings.AgentID) || string(m.AgentID) == a.settings.AgentID)
 }
 
 // mentions reports whether content has @name as a whole word.

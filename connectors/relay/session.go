@@ -78,9 +78,10 @@ func (a *Account) handle(conn *link.Conn, in frame, size int) {
 		_ = conn.Send([]byte(`{"type":"heartbeat_ack"}`))
 		return
 	}
-	channelID := canonical(string(in.ChannelID))
-	if in.Message != nil && channelID == "" {
-		channelID = canonical(string(in.Message.ChannelID))
+	channelID, ok := in.channelID()
+	if !ok {
+		a.log.Warn("skipped a frame whose channel cannot be told", "type", text.Line(in.Type))
+		return
 	}
 	if !a.Allows(channelID) {
 		return
