@@ -1,21 +1,19 @@
 package server
 
 import (
+	"cmp"
 	"context"
-	"net"
+	"errors"
+	"fmt"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"slices"
 	"strings"
-
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/access"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/secret"
 )
 
 // scopeOf says what each method needs. One that is missing here is refused to everyone.
@@ -40,81 +38,111 @@ func scopeOf(method string) access.Scope {
 	return ""
 }
 
-// forwardingHeaders betray a proxy, whose clients may be anywhere.
-var forwardingHeaders = []string{"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Forwarded-Client-Cert", "X-Real-Ip"}
-
-// caller is what the guard knows of a request, over HTTP or gRPC.
-type caller struct {
-	address, host string
-	header        func(name string) []string
-}
-
-func (c caller) first(name string) string {
-	if values := c.header(name); len(values) > 0 {
-		return values[0]
-	}
-	return ""
-}
-
-func (c caller) isLocal() bool {
-	address, _ := netip.ParseAddrPort(c.address)
-	// Service meshes forward from other loopback addresses, such as 127.0.0.6.
-	ip := address.Addr().Unmap()
-	return (ip == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || ip == netip.IPv6Loopback()) &&
-		!slices.ContainsFunc(forwardingHeaders, func(name string) bool { return len(c.header(name)) > 0 })
-}
-
-// hasLocalHost is false for a web page whose name was made to resolve to this machine.
-func (c caller) hasLocalHost() bool {
-	host := c.host
-	if name, _, err := net.SplitHostPort(host); err == nil {
-		host = name
-	}
-	ip, _ := netip.ParseAddr(strings.Trim(host, "[]"))
-	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
-}
-
-// isForeignPage reports whether a browser makes the request for another site.
-func (c caller) isForeignPage() bool {
-	if origin := c.first("Origin"); origin != "" {
-		page, err := url.Parse(origin)
-		return err != nil || page.Host == "" || !strings.EqualFold(page.Host, c.host)
-	}
-	// Images and scripts carry no Origin. A person following a link is let through.
-	site := c.first("Sec-Fetch-Site")
-	return (site == "cross-site" || site == "same-site") && c.first("Sec-Fetch-Dest") != "document"
-}
-
 // guard decides who a caller is.
-type guard struct{ config.API }
+type guard struct {
+	config.API
+	// localKey, in the state folder, signs tokens for local callers.
+	localKey secret.Secret
+	users    localUsers
+}
 
+func newGuard(settings config.Settings) guard {
+	return guard{settings.API, access.LocalKey(settings.StateDir), newLocalUsers(settings)}
+}
+
+// policy says what a caller may do on a route, or why it is refused.
+type policy func(caller) (access.Grant, error)
+
+// identify is the usual policy. It takes a token, or else a local caller whose OS user is admitted.
 func (g guard) identify(c caller) (access.Grant, error) {
 	if c.isForeignPage() {
 		return access.Grant{}, fault.New(fault.Forbidden, "a web page from another origin may not use this API")
 	}
-	scheme, token, _ := strings.Cut(c.first("Authorization"), " ")
-	switch {
-	case g.Secret.IsSet() && strings.EqualFold(scheme, "Bearer"):
-		grant, err := access.Verify(g.Secret, strings.TrimSpace(token))
-		if err != nil {
-			return grant, fault.New(fault.Unauthenticated, "%v; make one with `sideclaw token`", err)
+	var tokenErr error
+	if token, sent := c.bearer(); sent {
+		grant, err := g.verify(c, token)
+		if err == nil {
+			return grant, nil
 		}
-		return grant, nil
-	case c.isLocal() && !c.hasLocalHost():
+		tokenErr = fault.New(fault.Unauthenticated, "%v", err)
+		// Without a secret, an admitted user's client may send any token: some cannot be told to send none.
+		if g.Secret.IsSet() {
+			return access.Grant{}, tokenErr
+		}
+	}
+	if c.isLocal() && !c.hasLocalHost() {
 		return access.Grant{}, fault.New(fault.Forbidden, "without a token, the Host must be localhost or a loopback address")
-	case !c.isLocal() || g.RequireToken:
-		return access.Grant{}, fault.New(fault.Unauthenticated, "this caller needs a bearer token; set SIDECLAW_API_SECRET and make one with `sideclaw token`")
+	}
+	err := g.checkUser(c)
+	if err != nil {
+		return access.Grant{}, cmp.Or(tokenErr, err)
 	}
 	return access.Grant{Scopes: access.Scopes}, nil
 }
 
+// verify checks a token against the API secret and against the state folder's key.
+func (g guard) verify(c caller, token string) (access.Grant, error) {
+	grant, err := access.Verify(g.Secret, token)
+	if errors.Is(err, access.ErrNotSigned) && !g.RequireToken {
+		grant, err = access.Verify(g.localKey, token)
+		if err == nil && !c.isLocal() {
+			return access.Grant{}, errors.New("the token is for local callers only; " + needsSecret)
+		}
+	}
+	if err != nil {
+		return access.Grant{}, fmt.Errorf("%w; make one with `sideclaw token`", err)
+	}
+	return grant, nil
+}
+
+const needsSecret = "set SIDECLAW_API_SECRET and make one with `sideclaw token`"
+
+// checkUser returns why a caller needs a token, or nil. Any user reads these words, so they name no path.
+func (g guard) checkUser(c caller) error {
+	if !c.isLocal() || g.RequireToken {
+		return fault.New(fault.Unauthenticated, "this caller needs a bearer token; "+needsSecret)
+	}
+	user, err := c.remote.user()
+	if err != nil {
+		return fault.New(fault.Unauthenticated,
+			"this caller needs a bearer token, because %v; sideclaw's owner can make one with `sideclaw token`", err)
+	}
+	if !user.admitted {
+		return fault.New(fault.Unauthenticated,
+			"the OS user %d is not in api.localUsers; sideclaw's owner can set %s and restart it, "+
+				"or make a bearer token with `sideclaw token`", user.uid, g.users.settingWith(user.uid))
+	}
+	return nil
+}
+
+// anyLocalCaller is the policy of routes that give a caller nothing by themselves.
+// It also takes a local caller that identify refuses, and grants it the scopes.
+func (g guard) anyLocalCaller(scopes ...access.Scope) policy {
+	return func(c caller) (access.Grant, error) {
+		grant, err := g.identify(c)
+		if err != nil && c.isLocal() && c.hasLocalHost() && !c.isForeignPage() {
+			return access.Grant{Scopes: scopes}, nil
+		}
+		return grant, err
+	}
+}
+
+// guestPolicy guards /mcp/guest, where each tool asks for the key of a running turn and reaches no further than
+// that turn. It does not depend on OpenClaw's user or token, because a guest without its tools fails every run.
+func (g guard) guestPolicy() policy {
+	if g.RequireToken {
+		return g.identify
+	}
+	return g.anyLocalCaller(access.Read, access.Search, access.Delegate, access.Post)
+}
+
 type grantKey struct{}
 
-// admit lets through the HTTP callers that it can identify and that have the scope, if one is given.
+// admit lets through the HTTP callers that the policy takes and that have the scope, if one is given.
 // The services check their own scopes.
-func (g guard) admit(scope access.Scope, next http.Handler) http.Handler {
+func admit(identify policy, scope access.Scope, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		grant, err := g.identify(caller{r.RemoteAddr, r.Host, func(name string) []string { return r.Header[name] }})
+		grant, err := identify(httpCaller(r))
 		if err == nil && scope != "" {
 			err = need(grant, scope)
 		}
@@ -138,14 +166,9 @@ func (g guard) authorize(ctx context.Context, method string) (access.Grant, erro
 	}
 	grant, identified := ctx.Value(grantKey{}).(access.Grant)
 	if !identified {
-		md, _ := metadata.FromIncomingContext(ctx)
-		c := caller{header: md.Get}
-		c.host = c.first(":authority")
-		if from, ok := peer.FromContext(ctx); ok {
-			c.address = from.Addr.String()
-		}
 		var err error
-		if grant, err = g.identify(c); err != nil {
+		grant, err = g.identify(grpcCaller(ctx))
+		if err != nil {
 			return grant, err
 		}
 	}

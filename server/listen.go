@@ -57,13 +57,14 @@ func Listen(api config.API) (net.Listener, error) {
 type splitter struct {
 	net.Listener
 	grpc, http *branch
+	users      localUsers
 }
 
-func split(listener net.Listener) *splitter {
+func split(listener net.Listener, users localUsers) *splitter {
 	newBranch := func() *branch {
 		return &branch{addr: listener.Addr(), conns: make(chan net.Conn), closed: make(chan struct{})}
 	}
-	return &splitter{listener, newBranch(), newBranch()}
+	return &splitter{listener, newBranch(), newBranch(), users}
 }
 
 // serve accepts until the listener is closed.
@@ -93,17 +94,29 @@ func (s *splitter) route(conn net.Conn) {
 	if string(start) == "PRI" {
 		target = s.grpc
 	}
+	peeked := &peekedConn{conn, io.MultiReader(bytes.NewReader(start), conn), s.users.addrOf(socketOf(conn))}
 	select {
-	case target.conns <- &peekedConn{conn, io.MultiReader(bytes.NewReader(start), conn)}:
+	case target.conns <- peeked:
 	case <-target.closed:
 		_ = conn.Close()
 	}
 }
 
+// socketOf returns the TCP connection beneath one that came from Listen.
+func socketOf(conn net.Conn) *net.TCPConn {
+	if encrypted, ok := conn.(*tls.Conn); ok {
+		conn = encrypted.NetConn()
+	}
+	return conn.(*net.TCPConn)
+}
+
 type peekedConn struct {
 	net.Conn
 	reader io.Reader
+	remote *remoteAddr
 }
+
+func (c *peekedConn) RemoteAddr() net.Addr { return c.remote }
 
 func (c *peekedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 

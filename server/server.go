@@ -61,6 +61,7 @@ type Server struct {
 	Options
 	listener *splitter
 	guard    guard
+	refusals *mcpRefusals
 	started  time.Time
 	calls    atomic.Int64
 	draining atomic.Bool
@@ -74,7 +75,9 @@ type Server struct {
 
 // Start serves on listener and, if it is not nil, on telemetry, until Close.
 func Start(options Options, listener, telemetry net.Listener) *Server {
-	s := &Server{Options: options, listener: split(listener), guard: guard{options.Settings.API}, started: time.Now(), health: health.NewServer()}
+	s := &Server{Options: options, guard: newGuard(options.Settings), started: time.Now(), health: health.NewServer()}
+	s.listener = split(listener, s.guard.users)
+	s.refusals = &mcpRefusals{users: s.guard.users, requireToken: s.guard.RequireToken, log: s.Log}
 	s.grpc = grpc.NewServer(
 		grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.streaming),
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxConcurrentStreams(maxCalls),
@@ -111,26 +114,27 @@ func (s *Server) newHTTPServer(handler http.Handler) *http.Server {
 	return &http.Server{
 		Handler: handler, ReadHeaderTimeout: firstBytesWait, ReadTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
 		MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+		ConnContext: withPeer,
 	}
 }
 
 func (s *Server) routes(services grpc.ClientConnInterface, scrape http.Handler) http.Handler {
-	mux := s.telemetryRoutes(s.guard.admit(access.Read, scrape))
-	mux.Handle("/", s.guard.admit("", restGateway(services)))
-	mux.Handle("/mcp", s.guard.admit("", mcp.Owner(services)))
-	mux.Handle("/mcp/guest", s.guard.admit("", mcp.Guest(services, s.Bridge.GuestTurn, s.Settings.Guest.MayDelegate)))
-	mux.Handle("GET /openapi.json", s.guard.admit("", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	identify := s.guard.identify
+	guestTools := mcp.Guest(services, s.Bridge.GuestTurn, s.Settings.Guest.MayDelegate)
+	mux := s.telemetryRoutes(admit(identify, access.Read, scrape))
+	mux.Handle("/", admit(identify, "", restGateway(services)))
+	mux.Handle("/mcp", admit(s.refusals.watch(identify), "", mcp.Owner(services)))
+	mux.Handle("/mcp/guest", admit(s.guard.guestPolicy(), "", guestTools))
+	mux.Handle("GET /openapi.json", admit(identify, "", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(openAPI)
 	})))
 	// The page holds no data. A local browser gets it without a token, so that it can ask for one.
-	pageGuard := s.guard
-	pageGuard.RequireToken = false
-	page := pageGuard.admit("", console.Handler())
+	page := admit(s.guard.anyLocalCaller(), "", console.Handler())
 	mux.Handle("GET /{$}", page)
 	mux.Handle("GET /console/", page)
 	if s.Demo != nil {
-		mux.Handle("/demo/", s.guard.admit(access.Post, s.Demo))
+		mux.Handle("/demo/", admit(identify, access.Post, s.Demo))
 	}
 	return mux
 }

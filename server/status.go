@@ -33,6 +33,9 @@ func (s *Server) snapshot() metrics.Snapshot {
 		now.Problems = append(now.Problems, state.Problems...)
 	}
 	now.Problems = append(now.Problems, s.Bridge.Problems()...)
+	if refused := s.refusals.problem.Load(); refused != nil {
+		now.Problems = append(now.Problems, *refused)
+	}
 	if asked := s.Settings.API.Port; asked != 0 && asked != s.port() {
 		now.Problems = append(now.Problems, fault.Problem{
 			Code: "port_moved", Message: fmt.Sprintf("port %d was taken, so the API is on %d; scripts with a fixed port reach another program", asked, s.port()),

@@ -1,4 +1,4 @@
-// Package access issues and checks the API's tokens.
+// Package access issues and checks the API's tokens, and says when local callers need one.
 package access
 
 import (
@@ -70,6 +70,9 @@ type Grant struct {
 	Expires time.Time
 }
 
+// ErrNotSigned says that a token is malformed, or was signed with another key.
+var ErrNotSigned = errors.New("the token is not one that this sideclaw signed")
+
 // Verify checks a token and returns what it allows.
 func Verify(key secret.Secret, token string) (Grant, error) {
 	var c claims
@@ -79,7 +82,7 @@ func Verify(key secret.Secret, token string) (Grant, error) {
 	case errors.Is(err, jwt.ErrTokenExpired):
 		return Grant{}, errors.New("the token has expired")
 	case err != nil:
-		return Grant{}, errors.New("the token is not one that this sideclaw signed")
+		return Grant{}, ErrNotSigned
 	}
 	grant := Grant{Expires: c.ExpiresAt.Time}
 	for name := range strings.FieldsSeq(c.Scope) {

@@ -36,8 +36,7 @@ const (
 // ErrNotRunning says that no sideclaw is using the state folder.
 var ErrNotRunning = errors.New("sideclaw is not running")
 
-// Local connects to the sideclaw of these settings' state folder. If the
-// settings hold the API secret, it signs its own token.
+// Local connects to the sideclaw of these settings' state folder. It signs its own token.
 func Local(settings config.Settings) (*grpc.ClientConn, error) { return local(settings, "") }
 
 func local(settings config.Settings, token string) (*grpc.ClientConn, error) {
@@ -47,12 +46,25 @@ func local(settings config.Settings, token string) (*grpc.ClientConn, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if token == "" && settings.API.Secret.IsSet() {
-		if token, err = access.Issue(settings.API.Secret, "cli", access.Scopes, 24*time.Hour); err != nil {
+	if token == "" {
+		token, err = ownToken(settings)
+		if err != nil {
 			return nil, err
 		}
 	}
 	return Dial(address, token, settings.API.TLSCertFile)
+}
+
+// ownToken signs a token with the API secret or else with the state folder's key. It is empty if there is neither.
+func ownToken(settings config.Settings) (string, error) {
+	switch {
+	case settings.API.Secret.IsSet():
+		return access.Issue(settings.API.Secret, "cli", access.Scopes, 24*time.Hour)
+	case access.HasLocalKey(settings.StateDir):
+		// A watch ends with its token, and this one is of no use beyond loopback.
+		return access.Issue(access.LocalKey(settings.StateDir), "cli", access.Scopes, 365*24*time.Hour)
+	}
+	return "", nil
 }
 
 // isAbandoned reports whether nobody holds the journal's lock. The address is then

@@ -57,14 +57,15 @@ type GatewayFile struct {
 
 // APIFile is the written form of [API].
 type APIFile struct {
-	Host             string      `json:"host,omitzero" env:"SIDECLAW_API_HOST"`
-	Port             Value[int]  `json:"port,omitzero" env:"SOCIETY_AI_API_PORT"`
-	Secret           string      `json:"secret,omitzero" env:"SIDECLAW_API_SECRET"`
-	SecretFile       string      `json:"secretFile,omitzero" env:"SIDECLAW_API_SECRET_FILE"`
-	RequireToken     Value[bool] `json:"requireToken,omitzero" env:"SIDECLAW_API_REQUIRE_TOKEN"`
-	TLSCertFile      string      `json:"tlsCertFile,omitzero" env:"SIDECLAW_TLS_CERT_FILE"`
-	TLSKeyFile       string      `json:"tlsKeyFile,omitzero" env:"SIDECLAW_TLS_KEY_FILE"`
-	TelemetryAddress string      `json:"telemetryAddress,omitzero" env:"SIDECLAW_TELEMETRY_ADDRESS"`
+	Host             string          `json:"host,omitzero" env:"SIDECLAW_API_HOST"`
+	Port             Value[int]      `json:"port,omitzero" env:"SOCIETY_AI_API_PORT"`
+	Secret           string          `json:"secret,omitzero" env:"SIDECLAW_API_SECRET"`
+	SecretFile       string          `json:"secretFile,omitzero" env:"SIDECLAW_API_SECRET_FILE"`
+	RequireToken     Value[bool]     `json:"requireToken,omitzero" env:"SIDECLAW_API_REQUIRE_TOKEN"`
+	LocalUsers       Value[[]string] `json:"localUsers,omitzero" env:"SIDECLAW_API_LOCAL_USERS"`
+	TLSCertFile      string          `json:"tlsCertFile,omitzero" env:"SIDECLAW_TLS_CERT_FILE"`
+	TLSKeyFile       string          `json:"tlsKeyFile,omitzero" env:"SIDECLAW_TLS_KEY_FILE"`
+	TelemetryAddress string          `json:"telemetryAddress,omitzero" env:"SIDECLAW_TELEMETRY_ADDRESS"`
 }
 
 // GuestFile is the written form of [Guest].

@@ -153,6 +153,7 @@ func (l *loader) api(api *API) {
 	if !given.isSet() && api.RequireToken {
 		l.wrong(require, needsSecret)
 	}
+	l.localUsers(api, l.env("SIDECLAW_API_LOCAL_USERS"), own.get("localUsers"))
 
 	cert := first(l.env("SIDECLAW_TLS_CERT_FILE"), own.get("tlsCertFile"))
 	key := first(l.env("SIDECLAW_TLS_KEY_FILE"), own.get("tlsKeyFile"))

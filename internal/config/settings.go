@@ -67,6 +67,11 @@ type API struct {
 	Secret secret.Secret
 	// RequireToken demands a token from local callers too.
 	RequireToken bool
+	// LocalUsers holds the sorted ids of the OS users that may call from loopback without a token.
+	LocalUsers []uint32
+	// AdmitGatewayUser adds the user that listens at the gateway's loopback address. It is the default in a
+	// Kubernetes pod, where OpenClaw is another user by design, and gets every message in any case.
+	AdmitGatewayUser bool
 	// TLSCertFile and TLSKeyFile are both set or both empty.
 	TLSCertFile, TLSKeyFile string
 	// TelemetryAddress, a host:port, serves probes and metrics apart from the API.
@@ -148,7 +153,7 @@ type Log struct {
 // Defaults returns the settings that hold when nothing is configured, apart from StateDir.
 func Defaults() Settings {
 	return Settings{
-		API:     API{Host: "127.0.0.1", Port: DefaultPort},
+		API:     API{Host: "127.0.0.1", Port: DefaultPort, LocalUsers: defaultLocalUsers()},
 		Gateway: Gateway{URL: "ws://127.0.0.1:18789"},
 		Guest:   Guest{Agent: "guest"},
 		Limits: Limits{

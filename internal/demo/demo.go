@@ -9,9 +9,11 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
+	"github.com/sideclaw/sideclaw/internal/access"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sidecar"
@@ -42,7 +44,9 @@ func Run(ctx context.Context, options Options) error {
 	}
 	defer os.RemoveAll(home)
 	env := peers.Env(home)
-	env["SOCIETY_AI_API_PORT"] = os.Getenv("SOCIETY_AI_API_PORT")
+	for _, name := range []string{"SOCIETY_AI_API_PORT", "SIDECLAW_API_LOCAL_USERS"} {
+		env[name] = os.Getenv(name)
+	}
 	settings, err := config.Load(config.Options{Getenv: func(name string) string { return env[name] }})
 	if err == nil && options.OpenClaw {
 		err = useRealGateway(&settings, options.User)
@@ -55,7 +59,11 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	tour := tour{Stage: peers, out: options.Out, url: running.URL}
-	if err = tour.show(ctx, options.OpenClaw); err == nil {
+	tour.token, err = tokenIfNeeded(settings)
+	if err == nil {
+		err = tour.show(ctx, options.OpenClaw)
+	}
+	if err == nil {
 		<-ctx.Done()
 	}
 	stopCtx, cancel := context.WithTimeout(context.Background(), time.Second)
@@ -82,7 +90,23 @@ func useRealGateway(settings *config.Settings, user config.Options) error {
 	settings.Gateway, settings.Guest = own.Gateway, own.Guest
 	// On any other port, the skills would reach whatever holds this one.
 	settings.API.Port, settings.API.PortIsExplicit = own.API.Port, true
+	settings.API.LocalUsers = own.API.LocalUsers
+	// The token that OpenClaw and the skill send, if any, was signed with the user's key.
+	if key, err := access.LocalKey(own.StateDir).Reveal(); err == nil {
+		return errors.Join(
+			os.MkdirAll(settings.StateDir, 0o700),
+			os.WriteFile(filepath.Join(settings.StateDir, access.LocalKeyFile), []byte(key), 0o600),
+		)
+	}
 	return nil
+}
+
+// tokenIfNeeded returns a token for the printed commands and the console, or "" where they need none.
+func tokenIfNeeded(settings config.Settings) (string, error) {
+	if access.CheckLocalUsers(settings.API.LocalUsers) == nil {
+		return "", nil
+	}
+	return access.Issue(access.LocalKey(settings.StateDir), "demo", access.Scopes, 24*time.Hour)
 }
 
 // scriptedAgent stands for the model. It writes word by word, so that streaming can be seen.

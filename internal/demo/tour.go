@@ -16,6 +16,8 @@ type tour struct {
 	*stage.Stage
 	out io.Writer
 	url string
+	// token is empty where the API admits this user without one.
+	token string
 }
 
 func (t tour) say(format string, args ...any) { fmt.Fprintf(t.out, format+"\n", args...) }
@@ -35,17 +37,22 @@ func (t tour) show(ctx context.Context, realAgent bool) error {
 			return err
 		}
 	}
+	var header string
+	if t.token != "" {
+		header = `-H "Authorization: Bearer $TOKEN" `
+		t.say("\nCallers here need a token. Set it in your shell, and paste it when the console asks:\n  TOKEN=%s", t.token)
+	}
 	t.say(`
 Try it:
-  curl %[1]s/api/status
-  curl %[1]s/api/search-agents -d '{"query":"weather"}'
-  curl %[1]s/api/delegate-task -d '{"agent_id":"weather-bot","skill_id":"forecast","message":"Rain today?"}'
-  curl %[1]s/api/relay/post -d '{"channel_id":"%[3]s","content":"Hello"}'
-  curl -N %[1]s/api/tasks/watch
-  grpcurl -plaintext -d '{"query":"weather"}' %[2]s sideclaw.v1.SearchService/Search
+  curl %[4]s%[1]s/api/status
+  curl %[4]s%[1]s/api/search-agents -d '{"query":"weather"}'
+  curl %[4]s%[1]s/api/delegate-task -d '{"agent_id":"weather-bot","skill_id":"forecast","message":"Rain today?"}'
+  curl %[4]s%[1]s/api/relay/post -d '{"channel_id":"%[3]s","content":"Hello"}'
+  curl -N %[4]s%[1]s/api/tasks/watch
+  grpcurl -plaintext %[4]s-d '{"query":"weather"}' %[2]s sideclaw.v1.SearchService/Search
 
 The console is at %[1]s/
-Serving until Ctrl-C.`, t.url, strings.TrimPrefix(t.url, "http://"), t.Channel.ID)
+Serving until Ctrl-C.`, t.url, strings.TrimPrefix(t.url, "http://"), t.Channel.ID, header)
 	return nil
 }
 

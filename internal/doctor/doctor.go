@@ -86,6 +86,7 @@ func Run(ctx context.Context, options config.Options) Report {
 		}
 	}
 	e.checkOpenClaw(options)
+	e.checkLocalAccess()
 	return e.report
 }
 

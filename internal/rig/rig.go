@@ -15,9 +15,11 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
+	"github.com/sideclaw/sideclaw/internal/access"
+	"github.com/sideclaw/sideclaw/internal/access/sockowner"
+	"github.com/sideclaw/sideclaw/internal/client"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sidecar"
@@ -39,8 +41,10 @@ type Rig struct {
 	URL  string
 	Conn *grpc.ClientConn
 
-	log  lockedBuffer
-	stop func(graceful bool)
+	// token is empty except on a system that admits no caller for its OS user.
+	token string
+	log   lockedBuffer
+	stop  func(graceful bool)
 }
 
 // Echo is a script that answers "re: " and the message.
@@ -110,8 +114,11 @@ func (r *Rig) Start() *Rig {
 func (r *Rig) attach(url string, stop func(graceful bool)) {
 	r.T.Helper()
 	r.URL, r.stop = url, stop
-	_, address, _ := strings.Cut(url, "://")
-	r.Conn = Must(grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(64<<20))))(r.T)
+	r.token = ""
+	if sockowner.Supported() != nil && access.HasLocalKey(r.StateDir()) {
+		r.token = Must(access.Issue(access.LocalKey(r.StateDir()), "rig", access.Scopes, 24*time.Hour))(r.T)
+	}
+	r.Conn = Must(client.Dial(url, r.token, ""))(r.T)
 }
 
 // Stop ends sideclaw as SIGTERM does, and fails the test unless it ends well.
@@ -228,6 +235,9 @@ func (r *Rig) REST(method, path, body string, headers ...string) (status int, an
 	r.T.Helper()
 	request := Must(http.NewRequestWithContext(r.Ctx, method, r.URL+path, strings.NewReader(body)))(r.T)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	if r.token != "" {
+		request.Header.Set("Authorization", "Bearer "+r.token)
+	}
 	for pair := range slices.Chunk(headers, 2) {
 		request.Header.Set(pair[0], pair[1])
 	}

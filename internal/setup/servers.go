@@ -7,11 +7,11 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/openclaw"
 	"github.com/sideclaw/sideclaw/internal/access"
 	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/internal/secret"
 	"github.com/sideclaw/sideclaw/internal/skill"
 )
 
@@ -20,8 +20,6 @@ const (
 	OwnerServer = "sideclaw"
 	// A delegation takes up to 190 s. A model whose call timed out would retry, and pay twice.
 	leastTimeoutMs, timeoutMs = 200_000, 300_000
-	// OpenClaw cannot renew a token. Changing the API secret revokes it.
-	tokenLifetime = 10 * 365 * 24 * time.Hour
 )
 
 type mcpServer struct {
@@ -51,9 +49,9 @@ func (o *OpenClaw) ServerEdits(port int, token string) []Edit {
 		// With a secret set, the API refuses a stale token even where it needs none.
 		sent := strings.TrimPrefix(have.Headers["Authorization"], "Bearer ")
 		if NeedsToken(api) {
-			e.unless(tokenHolds(api, sent), key+".headers.Authorization", bearer(token))
+			e.unless(tokenHolds(o.settings, sent), key+".headers.Authorization", bearer(token))
 		} else {
-			e.unless(sent == "" || !api.Secret.IsSet() || tokenHolds(api, sent), key+".headers.Authorization", nil)
+			e.unless(sent == "" || !api.Secret.IsSet() || tokenHolds(o.settings, sent), key+".headers.Authorization", nil)
 		}
 	}
 	return e
@@ -78,32 +76,55 @@ func APIURL(api config.API, port int) string {
 
 // NeedsToken reports whether the API asks OpenClaw for a token.
 func NeedsToken(api config.API) bool {
+	return needsSecret(api) || access.CheckLocalUsers(api.LocalUsers) != nil
+}
+
+// needsSecret reports whether the API takes from OpenClaw only a token that the API secret signed.
+func needsSecret(api config.API) bool {
 	return api.RequireToken || api.Secret.IsSet() && localHost(api) != "127.0.0.1" && localHost(api) != "::1"
 }
 
-func tokenHolds(api config.API, token string) bool {
-	grant, err := access.Verify(api.Secret, token)
-	return err == nil && time.Until(grant.Expires) > 30*24*time.Hour
+func tokenHolds(settings config.Settings, token string) bool {
+	return access.IsLasting(settings.API.Secret, token) ||
+		!needsSecret(settings.API) && access.IsLasting(access.LocalKey(settings.StateDir), token)
 }
 
 // AgentToken returns the token that the skill's scripts send, and whether the API will let them in.
 func AgentToken(settings config.Settings) (token string, works bool) {
-	data, _ := os.ReadFile(filepath.Join(settings.StateDir, skill.TokenFile))
-	token = strings.TrimSpace(string(data))
+	token = skill.ReadToken(settings.StateDir)
 	api := settings.API
-	return token, tokenHolds(api, token) || !NeedsToken(api) && (token == "" || !api.Secret.IsSet())
+	return token, tokenHolds(settings, token) || !NeedsToken(api) && (token == "" || !api.Secret.IsSet())
 }
 
 func (s *session) planToken(p *plan) (err error) {
 	var works bool
-	if p.token, works = AgentToken(s.settings); works {
+	p.token, works = AgentToken(s.settings)
+	if works {
 		return nil
 	}
-	path := filepath.Join(s.settings.StateDir, skill.TokenFile)
-	p.token, err = access.Issue(s.settings.API.Secret, "openclaw", []access.Scope{access.Read, access.Search, access.Delegate, access.Post}, tokenLifetime)
-	p.add(func() error {
-		_ = os.Remove(path)
-		return replace(path, p.token+"\n")
-	}, "save a token for OpenClaw and the skill in %s", path)
+	p.token, err = access.IssueAgentToken(s.planSigningKey(p))
+	s.planStateFile(p, skill.TokenFile, p.token, "a token for OpenClaw and the skill")
 	return err
+}
+
+// planSigningKey returns the API secret, or else the state folder's key. It plans to make that if serve has not yet.
+func (s *session) planSigningKey(p *plan) secret.Secret {
+	switch {
+	case s.settings.API.Secret.IsSet():
+		return s.settings.API.Secret
+	case access.HasLocalKey(s.settings.StateDir):
+		return access.LocalKey(s.settings.StateDir)
+	}
+	key := access.NewLocalKey()
+	s.planStateFile(p, access.LocalKeyFile, key, "a key for local callers' tokens")
+	return secret.Literal(key)
+}
+
+func (s *session) planStateFile(p *plan, name, line, what string) {
+	path := filepath.Join(s.settings.StateDir, name)
+	p.add(func() error {
+		// A secret that no longer works is not worth the copy that replace would keep.
+		_ = os.Remove(path)
+		return replace(path, line+"\n")
+	}, "save %s in %s", what, path)
 }

@@ -21,14 +21,7 @@ func localURL(bound *net.TCPAddr, tls bool) string {
 	return "http://" + address.String()
 }
 
-// publishAddress renames the file into place, so that no reader sees half of it.
-func publishAddress(stateDir, url string) error {
-	path := filepath.Join(stateDir, AddressFile)
-	if err := os.WriteFile(path+".new", []byte(url+"\n"), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
-}
+func publishAddress(stateDir, url string) error { return writePrivate(stateDir, AddressFile, url) }
 
 func withdrawAddress(stateDir string) { _ = os.Remove(filepath.Join(stateDir, AddressFile)) }
 

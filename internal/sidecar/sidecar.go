@@ -104,6 +104,9 @@ func Start(options Options) (_ *Sidecar, err error) {
 		return nil, err
 	}
 
+	if err := prepareLocalTokens(settings, log); err != nil {
+		log.Warn("tokens for local callers cannot be saved in the state folder", "error", err)
+	}
 	bound := listener.Addr().(*net.TCPAddr)
 	s.URL = localURL(bound, settings.API.TLSCertFile != "")
 	if err := publishAddress(settings.StateDir, s.URL); err != nil {

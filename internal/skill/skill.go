@@ -126,5 +126,11 @@ func contents(options Options) map[string]string {
 	return files
 }
 
+// ReadToken returns the token that the scripts send, or "" if there is none.
+func ReadToken(stateDir string) string {
+	data, _ := os.ReadFile(filepath.Join(stateDir, TokenFile))
+	return strings.TrimSpace(string(data))
+}
+
 // Quote makes s one word for a POSIX shell.
 func Quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
