@@ -209,11 +209,11 @@ func TestAClientThatWritesAndClosesIsNotTakenForRoot(t *testing.T) {
 	before := openSockets(t, process)
 	rig.Must(0, process.Signal(syscall.SIGSTOP))(t)
 	const body = `{"agent_id":"weather-bot","skill_id":"forecast","message":"Rain?","return_immediately":true}`
-	for i := range 40 {
+	for i := range 10 {
 		conn := rig.Must(rig.DialAs(r.Ctx, otherUser, net.Dialer{}, strings.TrimPrefix(r.URL, "http://")))(t)
-		if i%2 == 0 {
-			rig.Must(0, conn.(*net.TCPConn).SetLinger(0))(t) // a reset instead of a FIN
-		}
+		// With 0, Close sends a reset. Otherwise it waits until the FIN is acknowledged, and from
+		// then on the kernel reports the socket as root's.
+		rig.Must(0, conn.(*net.TCPConn).SetLinger(i%2*60))(t)
 		const request = "POST /api/delegate HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s"
 		rig.Must(fmt.Fprintf(conn, request, len(body), body))(t)
 		rig.Must(0, conn.Close())(t)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
+	"sync"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
@@ -39,6 +40,9 @@ type diagReply struct {
 	UID, Inode    uint32
 }
 
+// diagConn stays open, because opening it costs more than a lookup. Execute takes one caller at a time.
+var diagConn = sync.OnceValues(func() (*netlink.Conn, error) { return netlink.Dial(unix.NETLINK_SOCK_DIAG, nil) })
+
 // findSocket asks for one socket by its addresses, which is a hash lookup. A dump, as in
 // vishvananda/netlink's SocketGet, would walk every socket of the machine and match only ports.
 func findSocket(local, remote netip.AddrPort) (diagReply, error) {
@@ -47,11 +51,10 @@ func findSocket(local, remote netip.AddrPort) (diagReply, error) {
 	if err != nil {
 		return reply, err
 	}
-	conn, err := netlink.Dial(unix.NETLINK_SOCK_DIAG, nil)
+	conn, err := diagConn()
 	if err != nil {
 		return reply, fmt.Errorf("sock_diag: %w", err)
 	}
-	defer conn.Close()
 	header := netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Request}
 	messages, err := conn.Execute(netlink.Message{Header: header, Data: request})
 	switch {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -128,6 +129,24 @@ func TestAClientThatHasStoppedSendingIsStillKnown(t *testing.T) {
 	rig.Must(0, client.CloseWrite())(t)
 	rig.Must(io.ReadAll(server))(t)
 	wantPeer(t, server, otherUser)
+}
+
+func TestConcurrentLookupsGetTheirOwnAnswers(t *testing.T) {
+	rig.NeedRoot(t)
+	listener := listen(t, "127.0.0.1:0")
+	var lookups sync.WaitGroup
+	for i := range 16 {
+		_, server := connect(t, listener, otherUser+i, net.Dialer{})
+		client, closed := connect(t, listener, otherUser, net.Dialer{})
+		reset(t, client, closed)
+		lookups.Go(func() {
+			for range 100 {
+				wantPeer(t, server, uint32(otherUser+i))
+				wantNoPeer(t, closed)
+			}
+		})
+	}
+	lookups.Wait()
 }
 
 func TestAClosedClientIsNobody(t *testing.T) {
