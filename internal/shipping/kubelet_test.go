@@ -17,7 +17,8 @@ import (
 	"github.com/sideclaw/sideclaw/internal/rig"
 )
 
-// kubelet runs a pod's containers as processes, with mounts as folders and ports moved to free ones on loopback.
+// kubelet runs a pod's containers as processes of their own users,
+// with mounts as folders and ports moved to free ones on loopback.
 type kubelet struct {
 	t    *testing.T
 	spec podSpec
@@ -101,8 +102,7 @@ func (k *kubelet) run(c container) running {
 	for _, argument := range c.Args {
 		argv = append(argv, remap.Replace(argument))
 	}
-	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Dir = k.t.TempDir()
+	cmd := k.commandOf(c, argv...)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + cmd.Dir}
 	for name, value := range k.environment(c) {
 		cmd.Env = append(cmd.Env, name+"="+remap.Replace(value))

@@ -45,6 +45,11 @@ type podSpec struct {
 	InitContainers []container `yaml:"initContainers"`
 	Containers     []container
 	Volumes        []volume
+	Security       securityContext `yaml:"securityContext"`
+}
+
+type securityContext struct {
+	User int `yaml:"runAsUser"`
 }
 
 type container struct {
@@ -65,6 +70,7 @@ type container struct {
 		Path    string `yaml:"mountPath"`
 		SubPath string `yaml:"subPath"`
 	} `yaml:"volumeMounts"`
+	Security  securityContext `yaml:"securityContext"`
 	Resources map[string]map[string]string
 	Startup   probe `yaml:"startupProbe"`
 	Liveness  probe `yaml:"livenessProbe"`

@@ -74,6 +74,7 @@ func withModel(settings, url string) string {
 }
 
 func TestPodAgainstRealOpenClaw(t *testing.T) {
+	rig.NeedRoot(t)
 	p := newPod(t)
 	p.sidecar = p.initialize()
 	p.sidecar.mustBeHealthy("before the gateway exists")
@@ -88,12 +89,16 @@ func TestPodAgainstRealOpenClaw(t *testing.T) {
 	}
 	p.keepsSecretsFromOpenClaw()
 	p.givesEachAgentItsTools()
+	p.admitsOnlyItsOwnUsers()
 
 	late := p.stopsWithATaskInFlight()
 	p.model.SetScript(nil)
+	p.dropLocalUsers()
 	p.sidecar = p.initialize()
 	p.openclaw = p.run(p.spec.Containers[0])
 	p.wantAnswer(late, "A scripted reply.")
+	p.ownerSearchesByMCP()
+	p.admitsOnlyItsOwnUsers()
 }
 
 func (p *pod) wantAnswer(id, want string) {
@@ -146,12 +151,17 @@ func (p *pod) callsOnce(call func(*realclaw.Request, *realclaw.Reply)) {
 	})
 }
 
-func (p *pod) givesEachAgentItsTools() {
-	type arguments map[string]string
+type arguments map[string]string
+
+func (p *pod) ownerSearchesByMCP() {
 	p.callsOnce(func(_ *realclaw.Request, reply *realclaw.Reply) {
 		reply.CallByID("sideclaw__search_agents", arguments{"query": "weather"})
 	})
 	p.wantAnswer(p.Send(sandbox.Task{Owner: true, Text: "Use MCP"}), "weather-bot")
+}
+
+func (p *pod) givesEachAgentItsTools() {
+	p.ownerSearchesByMCP()
 
 	// The script is found as a model finds it, from the list of skills in its prompt.
 	location := regexp.MustCompile(`<location>(.*/society-ai)/SKILL\.md`)
