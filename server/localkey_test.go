@@ -93,7 +93,8 @@ func TestALocalTokenIsOfNoUseFromOutsideOrWithRequireToken(t *testing.T) {
 	r := withNoLocalUsers(t)
 	r.Env["SIDECLAW_API_SECRET"] = apiSecret
 	token := skill.ReadToken(r.Start().StateDir())
-	if got, body := newOutsider(r).rest("GET /api/status", "", token); got != 401 || !strings.Contains(body, "local callers only") {
+	got, body := newOutsider(r).rest("GET /api/status", "", token)
+	if got != 401 || !strings.Contains(body, "local callers only") {
 		t.Errorf("from outside: %d %s", got, body)
 	}
 	r.Stop()

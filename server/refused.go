@@ -83,7 +83,7 @@ func (m *mcpRefusals) describe(c caller) *fault.Problem {
 	if gatewayErr != nil {
 		return &fault.Problem{
 			Code:    CodeUserRefused,
-			Message: fmt.Sprintf("/mcp refused the OS user %d; if that is OpenClaw, your agent lacks sideclaw's tools", user.uid),
+			Message: fmt.Sprintf("/mcp refused the OS user %d, which may be OpenClaw's", user.uid),
 			Remedy:  "Only if OpenClaw runs as that user: set " + change,
 		}
 	}

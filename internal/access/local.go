@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// LocalKeyFile, in the state folder, signs tokens that work only on loopback.
+	// LocalKeyFile holds, in the state folder, the key for tokens that work only on loopback.
 	// Whoever can read it can read the journal beside it anyway.
 	LocalKeyFile = "local-key"
 	// leastKeyLength keeps a file that was cut short from becoming a key that can be guessed.

@@ -15,7 +15,8 @@ func TestWhereCallersNeedATokenTheDemoPrintsOneAndTakesOpenClaws(t *testing.T) {
 	r.Env["SIDECLAW_API_LOCAL_USERS"] = "none"
 	r.Start().Stop()
 	printed := tour(r, "--openclaw")
-	found := regexp.MustCompile(`(?s)TOKEN=(\S+).*curl -H "Authorization: Bearer \$TOKEN" (\S+)/api/status`).FindStringSubmatch(printed)
+	tokenAndURL := regexp.MustCompile(`(?s)TOKEN=(\S+).*curl -H "Authorization: Bearer \$TOKEN" (\S+)/api/status`)
+	found := tokenAndURL.FindStringSubmatch(printed)
 	if found == nil {
 		t.Fatalf("the demo printed:\n%s", printed)
 	}
