@@ -1,0 +1,118 @@
+package reply
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sideclaw/sideclaw/internal/text"
+)
+
+// A notice names this many files, each in this many bytes.
+const maxNames, maxNameBytes = 20, 100
+
+const (
+	// linkPattern has the groups "!", label and target.
+	linkPattern  = `(!?)\[([^\[\]\n]*)\]\([ \t]*(<[^>\n]+>|[^)\n]+)\)`
+	embedPattern = `\[embed [^\]\n]*\]`
+)
+
+// fileMark matches the ways in which a model attaches a file: a MEDIA: line, MEDIA: within a line, a link, an embed.
+var fileMark = newOutsideCode(`(?m:^ {0,3}(?i:MEDIA):[ \t]*(.*\S)[ \t\r]*$\n?)` +
+	`|\bMEDIA: ?("[^"\n]+"|[^\s*]*[^\s*.,;:!?)])|` + linkPattern + `|` + embedPattern)
+
+var (
+	pathStart = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(?:[/\\~]|\.\.?[/\\]|[A-Za-z]:[/\\]|(?i:file|sandbox|media|https?):)|^\S+\.[A-Za-z]\w{0,7}$`)
+	})
+	// localPath leaves out paths such as /docs/api, which in a link may well be a page of a site.
+	localPath = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(?:(?i:file|sandbox|media):|~|[A-Za-z]:[/\\]|/(?:home|Users|root|tmp|var|private|mnt|opt|srv|workspace)/)|/\.openclaw/`)
+	})
+	embedTitle = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`title="([^"]+)"`) })
+)
+
+func unquote(target string) string { return strings.Trim(target, "\"'`<> \t") }
+
+func isWebAddress(target string) bool {
+	return strings.HasPrefix(target, "https://") || strings.HasPrefix(target, "http://")
+}
+
+// isFileLink reports whether a Markdown link or image points at something that the sender cannot open.
+func isFileLink(isImage bool, target string) bool {
+	target = unquote(target)
+	if isWebAddress(target) || strings.HasPrefix(target, "//") || strings.HasPrefix(target, "data:") {
+		return false
+	}
+	return localPath().MatchString(target) || isImage && pathStart().MatchString(target)
+}
+
+// withoutFiles takes the references to files out of a text, and returns them.
+func withoutFiles(words string) (rest string, files []string) {
+	if !strings.Contains(words, "[") && !strings.Contains(strings.ToUpper(words), "MEDIA:") {
+		return words, nil
+	}
+	rest = fileMark.replace(words, func(match string, groups []string) string {
+		line, inline, isImage, label, target := unquote(groups[0]), unquote(groups[1]), groups[2] != "", groups[3], groups[4]
+		switch {
+		case pathStart().MatchString(line):
+			files = append(files, line)
+			return ""
+		case pathStart().MatchString(inline) && !isWebAddress(inline):
+			files = append(files, inline)
+			return fileName(inline)
+		case target != "" && isFileLink(isImage, target):
+			path, _, _ := strings.Cut(target, ` "`) // a title may follow
+			files = append(files, unquote(path))
+			if label == "" || pathStart().MatchString(label) {
+				return fileName(unquote(path))
+			}
+			return label
+		case target == "" && strings.HasPrefix(match, "[embed "):
+			title := append(embedTitle().FindStringSubmatch(match), "", "")[1]
+			files = append(files, cmp.Or(title, "embedded page"))
+			return ""
+		}
+		return match
+	})
+	return rest, files
+}
+
+// fileName is the last part of a path, so that the sender learns nothing of the machine's folders.
+func fileName(path string) string {
+	if strings.HasPrefix(path, "data:") {
+		return "attachment"
+	}
+	path = strings.TrimRight(path, `/\`)
+	name := path[strings.LastIndexAny(path, `/\`)+1:]
+	return cmp.Or(text.Shorten(text.Line(name), maxNameBytes), "attachment")
+}
+
+// describeFiles gives the paragraphs that stand in for attachments: the links, and the names of the rest.
+func describeFiles(files []string) (paragraphs []string) {
+	var links, names []string
+	seen := map[string]bool{"": true}
+	for _, file := range files {
+		list, entry := &names, fileName(file)
+		if isWebAddress(file) {
+			list, entry = &links, file
+		}
+		if !seen[file] && !seen[entry] {
+			seen[entry] = true
+			*list = append(*list, entry)
+		}
+	}
+	if len(links) > 0 {
+		paragraphs = append(paragraphs, strings.Join(links, "\n"))
+	}
+	if len(names) > maxNames {
+		names = append(slices.Clip(names[:maxNames]), fmt.Sprintf("and %d more", len(names)-maxNames))
+	}
+	if len(names) > 0 {
+		paragraphs = append(paragraphs, "[Not sent, because only text can be sent here: "+strings.Join(names, ", ")+"]")
+	}
+	return paragraphs
+}

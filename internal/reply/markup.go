@@ -1,0 +1,67 @@
+package reply
+
+import (
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/sideclaw/sideclaw/internal/text"
+)
+
+// code matches a Markdown code block, closed or not, or a code span.
+const code = "(?ms:^[ \\t]*```.*?(?:^[ \\t]*```|\\z)|^[ \\t]*~~~.*?(?:^[ \\t]*~~~|\\z))|``[^\\n]+?``|`[^`\\n]+`"
+
+// outsideCode is a pattern that finds nothing inside code.
+type outsideCode func() *regexp.Regexp
+
+func newOutsideCode(pattern string) outsideCode {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("(" + code + ")|" + pattern) })
+}
+
+// replace gives each match, and the pattern's groups in it, to change.
+func (o outsideCode) replace(words string, change func(match string, groups []string) string) string {
+	var out strings.Builder
+	done := 0
+	for _, at := range o().FindAllStringSubmatchIndex(words, -1) {
+		if isCode := at[2] >= 0; isCode {
+			continue
+		}
+		var groups []string
+		for i := 4; i < len(at); i += 2 {
+			groups = append(groups, words[max(at[i], 0):max(at[i+1], 0)])
+		}
+		out.WriteString(words[done:at[0]])
+		out.WriteString(change(words[at[0]:at[1]], groups))
+		done = at[1]
+	}
+	return out.String() + words[done:]
+}
+
+const reasoningTag = `(?:antml:|mm:)?(?:think(?:ing)?|thought|reasoning|antthinking)\b[^<>]*>`
+
+var markup = newOutsideCode(`(?is:<\s*` + reasoningTag + `.*?(?:<\s*/\s*` + reasoningTag + `|\z)|</?final>` +
+	`|\[\[\s*(?:reply_to|audio_as_voice)[^\]\n]*\]\])`)
+
+// withoutMarkup removes what the gateway removes from a final response: reasoning and reply tags.
+func withoutMarkup(raw string) string {
+	if !strings.ContainsAny(raw, "<[") {
+		return raw
+	}
+	return markup.replace(raw, func(string, []string) string { return "" })
+}
+
+// silenceMark matches the word of silence where it is no part of a sentence: on a line of its own,
+// in front of the first sentence, or behind the last. The groups are the characters of those sentences.
+var silenceMark = newOutsideCode(`(?m:^[ \t*_"]*(?i:` + text.Silence + `)[ \t\r*_".!]*$\n?)` +
+	`|\A\s*[*_]*` + text.Silence + `[*_]*(?:\s*[.:,;!—–-]\s+|\s*([^\sa-z_*.:,;!'"—–-]))` +
+	`|([.!?…)])\s*[*_]*` + text.Silence + `[*_.]*\s*\z`)
+
+func withoutSilence(words string) string {
+	switch {
+	case text.IsSilence(words):
+		return ""
+	case !strings.Contains(strings.ToUpper(words), text.Silence):
+		return words
+	}
+	return silenceMark.replace(words, func(_ string, kept []string) string { return kept[0] + kept[1] })
+}

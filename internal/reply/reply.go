@@ -1,0 +1,76 @@
+// Package reply makes one answer out of everything that an agent wrote in a turn, and streams it meanwhile.
+// It takes out what is not for the sender, and names what cannot be sent.
+package reply
+
+import (
+	"slices"
+	"strings"
+)
+
+const (
+	separator      = "\n\n"
+	cutOffNotice   = "[The answer was cut off at a length limit.]"
+	withheldNotice = "[Work that the agent started has ended, but the agent did not pass on its result.]"
+)
+
+// Message is one text of the agent's. A turn has one more after each tool call and each sub-agent's result.
+type Message struct {
+	Text string
+	// Files are the paths, names or URLs of its attachments.
+	Files []string
+	// Raw says that Text may still hold reasoning and reply tags.
+	Raw bool
+	// BeforeTool says that a tool call followed, so the agent had not finished.
+	BeforeTool bool
+	// CutOff says that the end of the text is missing.
+	CutOff bool
+}
+
+// Reply is what an agent produced in one turn.
+type Reply struct {
+	Messages []Message
+	// Files are attachments that belong to no message.
+	Files []string
+	// ResultWithheld says that the agent got a sub-agent's result and said nothing to it.
+	ResultWithheld bool
+}
+
+// Text is the answer to send, or "" for silence. With skipNarration it leaves out remarks such as "Let me look."
+func (r Reply) Text(skipNarration bool) string {
+	var said []Message
+	var files []string
+	cutOff := false
+	for _, message := range r.Messages {
+		var inText []string
+		if message.Raw {
+			message.Text = withoutMarkup(message.Text)
+		}
+		message.Text, inText = clean(message.Text)
+		files = slices.Concat(files, message.Files, inText)
+		cutOff = cutOff || message.CutOff
+		if message.Text != "" {
+			said = append(said, message)
+		}
+	}
+	if skipNarration {
+		said = withoutNarration(said)
+	}
+	var parts []string
+	for _, message := range said {
+		parts = append(parts, message.Text)
+	}
+	if cutOff {
+		parts = append(parts, cutOffNotice)
+	}
+	if r.ResultWithheld && len(parts) > 0 {
+		parts = append(parts, withheldNotice)
+	}
+	parts = append(parts, describeFiles(append(files, r.Files...))...)
+	return strings.Join(parts, separator)
+}
+
+// clean takes the references to files and the word of silence out of a text.
+func clean(words string) (rest string, files []string) {
+	words, files = withoutFiles(words)
+	return strings.TrimSpace(withoutSilence(words)), files
+}
