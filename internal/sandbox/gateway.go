@@ -28,6 +28,15 @@ type GatewayOptions struct {
 	// Nil means a few of sideclaw's. As on the real gateway, every run fails
 	// for an agent whose allow list matches no tool.
 	MCPTools []string
+	// Settings is a JSON merge patch of openclaw.json, laid over what Agents and MCPTools amount to.
+	// It can set models, runtimes and tool policies.
+	Settings string
+	// Unapplied makes config.get report an edit that the gateway has not taken up.
+	Unapplied bool
+	// SessionModels holds, by full session key, a model that was chosen for that session alone.
+	SessionModels map[string]string
+	// StoredLogins are CLI backends, such as claude-cli, that have a credential which openclaw.json does not show.
+	StoredLogins []string
 
 	Refuse     Refusal         // how to treat a correct handshake
 	Stopping   bool            // answer every call with gateway-restarting
@@ -45,11 +54,14 @@ type Gateway struct {
 	Endpoint
 	Calls Log[GatewayCall] // every request, connect included
 	Runs  Log[*Run]        // every call of the script, which stands for the model
+	// Programs names, for each run that left the built-in runtime, the program that ran it with tools of its own.
+	Programs Log[string]
 
 	mu       sync.Mutex
 	opts     GatewayOptions
 	joined   signal
 	bootID   string
+	file     settingsFile
 	clients  map[*gatewayClient]struct{}
 	sessions map[string]*session
 	runs     map[string]*Run // this boot's, by id
@@ -269,6 +281,7 @@ func (e *gatewayError) closeCode() int {
 }
 
 const gatewayMethods = "agent agent.wait agents.list chat.abort chat.history chat.message.get config.get " +
+	"health models.authStatus models.list sessions.describe " +
 	"sessions.create sessions.messages.subscribe sessions.messages.unsubscribe tools.effective"
 
 // dispatch serves a call. A method either responds or returns its refusal.
@@ -294,6 +307,14 @@ func (g *Gateway) dispatch(r *gatewayRequest) *gatewayError {
 		return g.chatMessageGet(r)
 	case "config.get":
 		return g.configGet(r)
+	case "health":
+		return g.health(r)
+	case "models.authStatus":
+		return g.modelsAuthStatus(r)
+	case "models.list":
+		return g.modelsList(r)
+	case "sessions.describe":
+		return g.describeSessionModel(r)
 	case "sessions.create":
 		return g.sessionsCreate(r)
 	case "sessions.messages.subscribe", "sessions.messages.unsubscribe":

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"cmp"
-	"path"
 	"slices"
 	"strings"
 )
@@ -73,65 +72,6 @@ func (g *Gateway) agentsList(r *gatewayRequest) *gatewayError {
 	return nil
 }
 
-type agentEntry struct {
-	Workspace string   `json:"workspace,omitempty"`
-	Skills    []string `json:"skills,omitzero"`
-	Tools     struct {
-		Allow     []string `json:"allow,omitzero"`
-		AlsoAllow []string `json:"alsoAllow,omitzero"`
-		Deny      []string `json:"deny,omitzero"`
-		FS        struct {
-			WorkspaceOnly bool `json:"workspaceOnly"`
-		} `json:"fs,omitzero"`
-	} `json:"tools,omitzero"`
-}
-
-func (g *Gateway) configGet(r *gatewayRequest) *gatewayError {
-	var snapshot struct {
-		Exists bool `json:"exists"`
-		Valid  bool `json:"valid"`
-		Config struct {
-			Agents struct {
-				Ownership string `json:"ownership"`
-				Defaults  struct {
-					MaxConcurrent int `json:"maxConcurrent"`
-				} `json:"defaults"`
-				Entries map[string]agentEntry `json:"entries"`
-			} `json:"agents"`
-		} `json:"config"`
-	}
-	snapshot.Exists, snapshot.Valid = true, true
-	agents := &snapshot.Config.Agents
-	agents.Ownership, agents.Defaults.MaxConcurrent, agents.Entries = "explicit", g.opts.maxConcurrent(), map[string]agentEntry{}
-	for _, agent := range g.opts.Agents {
-		entry := agentEntry{Workspace: agent.Workspace}
-		entry.Tools.Allow, entry.Tools.AlsoAllow, entry.Tools.Deny = agent.Allow, agent.AlsoAllow, agent.Deny
-		entry.Tools.FS.WorkspaceOnly = agent.WorkspaceOnly
-		if agent.NoSkills {
-			entry.Skills = []string{}
-		}
-		agents.Entries[agent.ID] = entry
-	}
-	r.respond(snapshot, nil)
-	return nil
-}
-
-// A sample of the real gateway's own tools.
-var (
-	coreTools   = []string{"edit", "exec", "message", "read", "session_status", "sessions_list", "web_fetch", "write"}
-	pluginTools = []string{"browser", "memory_get", "memory_search"}
-)
-
-// permits applies the tool policy. An empty allow list restricts nothing.
-func (a *GatewayAgent) permits(tool string) bool {
-	matches := func(pattern string) bool {
-		ok, _ := path.Match(pattern, tool)
-		return ok
-	}
-	allowed := len(a.Allow) == 0 || slices.ContainsFunc(a.Allow, matches) || slices.ContainsFunc(a.AlsoAllow, matches)
-	return allowed && !slices.ContainsFunc(a.Deny, matches)
-}
-
 type effectiveTool struct {
 	ID        string `json:"id"`
 	Source    string `json:"source"`
@@ -156,16 +96,14 @@ type effectiveTools struct {
 	Notices []toolNotice `json:"notices,omitempty"`
 }
 
-func (e *effectiveTools) add(source string, agent *GatewayAgent, ids ...string) {
+func (e *effectiveTools) add(source string, ids []string) {
 	group := toolGroup{ID: source, Source: source}
 	for _, id := range ids {
 		tool := effectiveTool{ID: id, Source: source}
 		if source == "mcp" {
 			tool.MCPServer, _, _ = strings.Cut(id, "__")
 		}
-		if agent.permits(id) || slices.Contains(agent.ExtraTools, id) {
-			group.Tools = append(group.Tools, tool)
-		}
+		group.Tools = append(group.Tools, tool)
 	}
 	if len(group.Tools) > 0 {
 		e.Groups = append(e.Groups, group)
@@ -183,10 +121,12 @@ func (g *Gateway) toolsEffective(r *gatewayRequest) *gatewayError {
 		return invalid(`unknown session key "` + key + `"`)
 	}
 	tools := effectiveTools{AgentID: agent.ID, Profile: "full", Groups: []toolGroup{}}
-	tools.add("core", agent, coreTools...)
-	tools.add("plugin", agent, slices.Concat(pluginTools, agent.ExtraTools)...)
+	settings := g.settings()
+	policy := settings.toolPolicy(agent.ID, g.chain(agent.ID, key)[0])
+	tools.add("core", policy.permitted(coreTools))
+	tools.add("plugin", append(policy.permitted(pluginTools), agent.ExtraTools...))
 	if len(s.rows) > 0 {
-		tools.add("mcp", agent, g.opts.MCPTools...)
+		tools.add("mcp", policy.permitted(g.mcpTools()))
 	} else if len(g.opts.MCPTools) > 0 {
 		tools.Notices = []toolNotice{{"mcp-not-yet-connected", "info"}}
 	}

@@ -121,8 +121,8 @@ func (g *Gateway) agent(r *gatewayRequest) *gatewayError {
 	if agent.NoSkills && strings.Count(p.Message, "$weather") > strings.Count(p.Message, `\$weather`) {
 		run.doomed = errSkill
 	}
-	if len(agent.Allow) > 0 && !slices.ContainsFunc(slices.Concat(g.opts.MCPTools, coreTools, pluginTools), agent.permits) {
-		run.doomed = errNoTools
+	if err := g.prepare(run); err != nil {
+		run.doomed = err
 	}
 	if failure := g.enqueue(run); failure != nil {
 		return failure
