@@ -19,6 +19,7 @@ func initCommand(options *config.Options) *cobra.Command {
 		{"relay-url", "ARP_RELAY_URL", "the relay's `URL`"},
 		{"relay-agent", "ARP_AGENT_ID", "the agent's `name` on the relay"},
 		{"trusted-channels", "ARP_TRUSTED_CHANNELS", "relay channel `ids` that get your own agent, separated by commas"},
+		{"guest-model", "SIDECLAW_GUEST_MODEL", "the `provider/model` that the guest runs, on OpenClaw's built-in runtime"},
 		{"port", "SOCIETY_AI_API_PORT", "the API's `port` (default 19791, or the next free one)"},
 	}
 	asked := setup.Options{Given: map[string]string{}}

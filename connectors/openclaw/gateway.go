@@ -51,7 +51,7 @@ type Gateway struct {
 	mu            sync.Mutex
 	serverVersion string
 	ownerAgent    string
-	guestProblem  *fault.Problem
+	guest         guestState
 	// streams holds who listens to the text of each run.
 	streams map[string]*stream
 }
@@ -88,14 +88,12 @@ func (g *Gateway) Version() string {
 	return g.serverVersion
 }
 
-// State is the link's state, with the guest's problem if it has one.
+// State is the link's state, with the guest's problems.
 func (g *Gateway) State() link.State {
 	state := g.Link.State()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.guestProblem != nil {
-		state.Problems = append(state.Problems, *g.guestProblem)
-	}
+	state.Problems = append(state.Problems, g.guest.problems...)
 	return state
 }
 

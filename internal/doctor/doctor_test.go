@@ -43,7 +43,7 @@ func newPatient(t *testing.T) patient {
 	p := patient{rig.New(t, stage.Options{}), strconv.Itoa(rig.Must(realclaw.FreePort())(t))}
 	p.Env["SOCIETY_AI_API_PORT"] = p.port
 	p.write(openclawJSON, fmt.Sprintf(`{
-		agents: {entries: {main: {}, guest: {workspace: "~/guest", skills: [], tools: {allow: ["sideclaw-guest__*"], fs: {workspaceOnly: true}, elevated: {enabled: false}}}}},
+		agents: {entries: {main: {}, guest: {workspace: "~/guest", skills: [], tools: {allow: ["sideclaw-guest__*"], codeMode: false, fs: {workspaceOnly: true}, elevated: {enabled: false}}}}},
 		mcp: {servers: {
 			sideclaw: {url: "http://localhost:%[1]s/mcp", transport: "streamable-http", requestTimeoutMs: 300000},
 			"sideclaw-guest": {url: "http://127.0.0.1:%[1]s/mcp/guest", transport: "streamable-http", requestTimeoutMs: 300000}}}}`, p.port))

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sideclaw/sideclaw/connectors/openclaw"
-	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/setup"
 )
 
@@ -79,22 +78,14 @@ func (e *exam) checkNetworks() {
 	}
 }
 
-// checkGateway connects even beside a running sideclaw, which looks at the guest only when a stranger writes.
+// checkGateway connects even beside a running sideclaw, whose last look at the guest may be some seconds old.
 func (e *exam) checkGateway() {
 	if e.status != nil && e.status.Gateway.GetStatus() != "connected" {
 		return
 	}
 	failed := setup.CheckGateway(e.ctx, e.settings, func(ctx context.Context, gateway *openclaw.Gateway) {
 		e.ok("gateway", "OpenClaw %s accepts this device, with protocol 4 and the scope operator.write", gateway.Version())
-		switch err := gateway.CheckGuest(ctx); {
-		case e.found("guest_unsafe"):
-		case fault.ReasonOf(err) == fault.GuestUnsafe:
-			e.add(Failure, "guest_unsafe", runInit, "%v", err)
-		case err != nil:
-			e.add(Failure, "guest_unchecked", "See `openclaw logs`, then run `sideclaw doctor` again.", "the gateway did not say what the guest can use: %v", err)
-		default:
-			e.ok("guest", "the agent %q has only the tools meant for strangers", e.settings.Guest.Agent)
-		}
+		e.checkGuest(ctx, gateway)
 	})
 	switch {
 	case failed == nil:

@@ -21,10 +21,7 @@ func (e *exam) checkOpenClaw(options config.Options) {
 		e.add(Failure, "openclaw_unreadable", "Correct it; `openclaw config validate` says more.", "%v", err)
 		return
 	}
-	// An unsafe guest has its finding already.
-	if edits := o.GuestEdits(); len(edits) > 0 && !e.found("guest_unsafe") {
-		e.add(Warning, "guest_incomplete", runInit, "the guest's settings need: %s", list(edits))
-	}
+	e.checkGuestSettings(o)
 	if setup.Exists(o.GuestWorkspace(), setup.RitualFile) {
 		e.add(Warning, "guest_ritual", runInit, "the guest's workspace has a %s, so it would ask strangers to name it", setup.RitualFile)
 	}

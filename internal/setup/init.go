@@ -12,16 +12,11 @@ import (
 	"io"
 	"os"
 	"slices"
-	"time"
 
-	"github.com/sideclaw/sideclaw/connectors/link"
-	"github.com/sideclaw/sideclaw/connectors/openclaw"
 	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/internal/guestpolicy"
 	"github.com/sideclaw/sideclaw/internal/skill"
 )
-
-// reloadLimit is how long a running gateway gets to notice its new settings.
-const reloadLimit = 30 * time.Second
 
 // Options is what init was asked to do. It reads the process's environment, as OpenClaw's command does.
 type Options struct {
@@ -52,6 +47,8 @@ type session struct {
 	saved, draft config.File
 	settings     config.Settings
 	gatewayIsUp  bool
+	// modelProblem is why the guest needs a guest.model that it has not been given.
+	modelProblem *guestpolicy.Problem
 	// notes are what the person still has to do or know at the end.
 	notes []string
 }
@@ -85,7 +82,7 @@ func Run(ctx context.Context, options Options) error {
 	if err := s.carryOut(p); err != nil {
 		return err
 	}
-	if p.patched && s.gatewayIsUp {
+	if p.patched && s.gatewayIsUp && !p.guestStaysFaulty {
 		s.awaitGuest()
 	}
 	s.checkEnvironment(p.service != nil)
@@ -161,25 +158,6 @@ func (s *session) greet() {
 	if old.ARP.Enabled || old.ARPChannel {
 		s.say("Found the ARP plugin's settings; sideclaw replaces that plugin.")
 	}
-}
-
-// awaitGuest has the gateway itself confirm the guest.
-func (s *session) awaitGuest() {
-	ctx, cancel := context.WithTimeout(s.ctx, reloadLimit)
-	defer cancel()
-	last := errors.New("it did not answer")
-	for link.Sleep(ctx, time.Second/2) {
-		CheckGateway(ctx, s.settings, func(ctx context.Context, gateway *openclaw.Gateway) {
-			if err := gateway.CheckGuest(ctx); err == nil || ctx.Err() == nil {
-				last = err
-			}
-		})
-		if last == nil {
-			s.say("The gateway confirms that the guest is restricted.")
-			return
-		}
-	}
-	s.notes = append(s.notes, "The gateway has not confirmed the guest: "+last.Error()+".\nRun `openclaw gateway restart`, then `sideclaw doctor`.")
 }
 
 // checkEnvironment warns of variables that make the daemon differ from the file.

@@ -6,10 +6,14 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
-	"github.com/sideclaw/sideclaw/connectors/openclaw"
+	"github.com/tidwall/gjson"
+
 	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/internal/guestpolicy"
+	"github.com/sideclaw/sideclaw/internal/mergepatch"
 	"github.com/sideclaw/sideclaw/internal/skill"
 	"github.com/sideclaw/sideclaw/internal/wire"
 )
@@ -18,7 +22,10 @@ import (
 type OpenClaw struct {
 	settings config.Settings
 	path     func(string) string
-	file     struct {
+	// text is the whole file as JSON, with its agents under agents.entries.
+	text  []byte
+	guest *guestpolicy.Guest
+	file  struct {
 		Agents struct {
 			Defaults struct {
 				agentEntry
@@ -41,21 +48,9 @@ type agentEntry struct {
 	Default   bool     `json:"default"`
 	Workspace string   `json:"workspace"`
 	Model     wire.Raw `json:"model"`
-	Skills    []string `json:"skills"`
 	Heartbeat *struct {
 		AgentID string `json:"agentId"`
 	} `json:"heartbeat"`
-	Tools struct {
-		Allow     []string `json:"allow"`
-		AlsoAllow []string `json:"alsoAllow"`
-		Deny      []string `json:"deny"`
-		FS        struct {
-			WorkspaceOnly bool `json:"workspaceOnly"`
-		} `json:"fs"`
-		Elevated struct {
-			Enabled *bool `json:"enabled"`
-		} `json:"elevated"`
-	} `json:"tools"`
 }
 
 // Inspect reads openclaw.json. One that is absent is empty.
@@ -64,7 +59,7 @@ func Inspect(options config.Options, settings config.Settings) (*OpenClaw, error
 	if err != nil {
 		return nil, err
 	}
-	o := &OpenClaw{settings: settings, path: read.Path}
+	o := &OpenClaw{settings: settings, path: read.Path, text: read.JSON}
 	if err := wire.Decode(read.JSON, &o.file); err != nil {
 		return nil, err
 	}
@@ -72,10 +67,19 @@ func Inspect(options config.Options, settings config.Settings) (*OpenClaw, error
 	if agents.Entries == nil {
 		agents.Entries = map[string]agentEntry{}
 	}
-	for _, entry := range agents.List {
-		agents.Entries[strings.ToLower(entry.ID)] = entry
+	var moves []Edit
+	for i, entry := range agents.List {
+		id := strings.ToLower(entry.ID)
+		agents.Entries[id] = entry
+		whole := gjson.GetBytes(read.JSON, "agents.list."+strconv.Itoa(i)).Raw
+		moves = append(moves, Edit{[]string{"agents", "entries", id}, json.RawMessage(whole)})
 	}
-	return o, nil
+	o.text, err = mergepatch.Apply(o.text, patchOf(moves, true))
+	if err != nil {
+		return nil, err
+	}
+	o.guest, err = o.guestAfter(nil)
+	return o, err
 }
 
 // defaultAgent is the agent that OpenClaw picks when none is named, or "" if that is open.
@@ -142,45 +146,16 @@ func SkillOptions(settings config.Settings) skill.Options {
 }
 
 // Edit is one change to openclaw.json.
-type Edit struct {
-	// Key is a path of keys joined by dots. None of those used here has a dot of its own.
-	Key string
-	// Value is merged into what is there; nil removes it.
-	Value any
-}
+type Edit guestpolicy.Edit
 
 // edits collects the changes that are needed.
 type edits []Edit
 
+// unless adds an edit of a key whose parts, joined by dots, have no dot of their own.
 func (e *edits) unless(holds bool, key string, value any) {
 	if !holds {
-		*e = append(*e, Edit{key, value})
+		*e = append(*e, Edit{strings.Split(key, "."), value})
 	}
-}
-
-// GuestEdits is what it takes to give OpenClaw a restricted guest.
-func (o *OpenClaw) GuestEdits() []Edit {
-	var e edits
-	agents, owner := o.file.Agents, o.ownerAgent()
-	guest, exists := agents.Entries[o.settings.Guest.Agent]
-	key, tools := "agents.entries."+o.settings.Guest.Agent, guest.Tools
-	// The one agent of a new OpenClaw is implied, and a list without it would replace it.
-	e.unless(len(agents.Entries) > 0, "agents.entries.main", struct{}{})
-	if shared := agents.Defaults.Heartbeat; !exists && len(agents.Entries) <= 1 && shared != nil {
-		// Without an owner, shared heartbeats would run, and be paid for, on the guest too.
-		e.unless(shared.AgentID != "", "agents.defaults.heartbeat.agentId", o.defaultAgent())
-	}
-	model := agents.Entries[owner].Model
-	e.unless(exists || agents.Defaults.Model != nil || model == nil, key+".model", json.RawMessage(model))
-	e.unless(o.path(guest.Workspace) == o.GuestWorkspace(), key+".workspace", o.GuestWorkspace())
-	e.unless(guest.Skills != nil && len(guest.Skills) == 0, key+".skills", []string{})
-	// An owner who denied the guest every tool meant it.
-	allow := append([]string{openclaw.GuestTools}, o.settings.Guest.Tools...)
-	e.unless(slices.Contains(tools.Deny, "*") || slices.Equal(slices.Sorted(slices.Values(tools.Allow)), slices.Sorted(slices.Values(allow))), key+".tools.allow", allow)
-	e.unless(len(tools.AlsoAllow) == 0, key+".tools.alsoAllow", nil)
-	e.unless(tools.FS.WorkspaceOnly, key+".tools.fs.workspaceOnly", true)
-	e.unless(tools.Elevated.Enabled != nil && !*tools.Elevated.Enabled, key+".tools.elevated.enabled", false)
-	return e
 }
 
 // pluginEdits turns the old plugins off.

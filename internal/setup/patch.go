@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"strings"
 	"time"
 
@@ -19,6 +20,8 @@ const (
 	maxOutputBytes = 4 << 10
 )
 
+var plainKey = regexp.MustCompile(`^[\w-]+$`)
+
 // masked is the edit as it may be shown.
 func (e Edit) masked() Edit {
 	if _, isSecret := e.Value.(bearer); isSecret {
@@ -30,28 +33,45 @@ func (e Edit) masked() Edit {
 // String shows the edit on one line, with no secret.
 func (e Edit) String() string {
 	if e.Value == nil {
-		return "remove " + e.Key
+		return "remove " + e.key()
 	}
 	value, _ := json.Marshal(e.masked().Value)
-	return e.Key + " = " + string(value)
+	return e.key() + " = " + string(value)
 }
+
+// key writes the path as `openclaw config get` takes it.
+func (e Edit) key() string {
+	var key strings.Builder
+	for _, part := range e.Path {
+		if plainKey.MatchString(part) {
+			key.WriteString("." + part)
+		} else {
+			fmt.Fprintf(&key, "[%q]", part)
+		}
+	}
+	return strings.TrimPrefix(key.String(), ".")
+}
+
+// patchNode is an object of a patch. A member is another patchNode, or the value of an edit.
+type patchNode map[string]any
 
 // patchOf is edits in the form that `openclaw config patch` takes.
 func patchOf(edits []Edit, mask bool) []byte {
-	type object = map[string]any
-	root := object{}
+	root := patchNode{}
 	for _, edit := range edits {
 		if mask {
 			edit = edit.masked()
 		}
-		at, keys := root, strings.Split(edit.Key, ".")
-		for _, key := range keys[:len(keys)-1] {
-			if at[key] == nil {
-				at[key] = object{}
+		at, last := root, len(edit.Path)-1
+		for _, key := range edit.Path[:last] {
+			next, exists := at[key].(patchNode)
+			if !exists {
+				next = patchNode{}
+				at[key] = next
 			}
-			at = at[key].(object)
+			at = next
 		}
-		at[keys[len(keys)-1]] = edit.Value
+		at[edit.Path[last]] = edit.Value
 	}
 	data, _ := json.MarshalIndent(root, "", "  ")
 	return data

@@ -27,7 +27,9 @@ type plan struct {
 	// program is OpenClaw's command, or "" if the person has to make the edits.
 	program string
 	patched bool
-	service *service
+	// guestStaysFaulty says that the guest has a problem which the edits do not fix.
+	guestStaysFaulty bool
+	service          *service
 	// next says how to go on.
 	next string
 }
@@ -52,6 +54,10 @@ func (s *session) plan() (*plan, error) {
 	case guest == o.defaultAgent():
 		return nil, fmt.Errorf("%q is OpenClaw's default agent, so it cannot be the guest; name another in SIDECLAW_GUEST_AGENT", guest)
 	}
+	o, err = s.chooseGuestModel(o)
+	if err != nil {
+		return nil, err
+	}
 	status, _ := Status(s.ctx, s.settings)
 	port, err := s.choosePort(int(status.GetApi().GetPort()))
 	if err != nil {
@@ -68,6 +74,9 @@ func (s *session) plan() (*plan, error) {
 		return nil, err
 	}
 	p.edits = slices.Concat(o.GuestEdits(), o.ServerEdits(port, p.token))
+	if err := s.reviewGuest(p, o); err != nil {
+		return nil, err
+	}
 	s.planMove(p, o)
 	// Where OpenClaw has no settings, it is most likely on another machine.
 	if s.settings.Files.OpenClaw.Exists || s.OpenClawOnly {
@@ -111,6 +120,7 @@ func (s *session) planOwnFile(p *plan, port int) {
 	pinned := s.settings.API.PortIsExplicit && s.settings.API.Port == port
 	if s.OpenClawOnly {
 		file = s.saved
+		file.Guest.Model = cmp.Or(s.Given[guestModelVariable], file.Guest.Model)
 	}
 	if !pinned || s.Given["SOCIETY_AI_API_PORT"] != "" {
 		file.API.Port = config.ValueOf(port)
@@ -153,7 +163,7 @@ func (s *session) planGuestFiles(p *plan, o *OpenClaw) {
 	workspace := o.GuestWorkspace()
 	isNew, persona := !hasInstructions(workspace), newPersona(o.OwnerWorkspace(), workspace)
 	if isNew {
-		s.say("\nEveryone you do not trust gets a second agent, %q. It has no shell, and none of your files or private memory.", s.settings.Guest.Agent)
+		s.say("\nEveryone you do not trust gets a second agent, %q. %s", s.settings.Guest.Agent, guestSummary(s.settings.Guest))
 	}
 	names := strings.Join(slices.Sorted(maps.Keys(persona)), " and ")
 	if len(persona) > 0 && (s.CopyPersona || isNew && s.confirm("Give it your agent's persona ("+names+", never its notes)? Strangers could read that.", false)) {
@@ -207,7 +217,11 @@ func (s *session) planService(p *plan) error {
 func (s *session) carryOut(p *plan) error {
 	patching := len(p.edits) > 0 && p.program != ""
 	if len(p.steps) == 0 && len(p.edits) == 0 {
-		s.say("\nEverything is set up; there is nothing to change.")
+		if p.guestStaysFaulty {
+			s.say("\nThere is nothing that init can change by itself.")
+		} else {
+			s.say("\nEverything is set up; there is nothing to change.")
+		}
 	} else if len(p.steps) > 0 || patching {
 		s.say("\nThis will:")
 		for _, step := range p.steps {
