@@ -15,7 +15,7 @@ var (
 	codeModeProviders = regexp.MustCompile(
 		`^(anthropic|openai|azure-openai|google|deepseek|kimi|minimax|moonshot|xiaomi|z[-.]?ai)`)
 	unflaggedModels = regexp.MustCompile(
-		`^(claude-(3|haiku-4|sonnet-4|opus-4-[0-7])|gpt-(3|4|5\.[0-4]|daybreak-blue)|gpt-5(-|$)|o[134]|gemini-[12]|gemma)`)
+		`^(claude-(3|haiku-4|sonnet-4|opus-4-[0-7]\b)|gpt-(3|4|5\.[0-4]\b|daybreak-blue)|gpt-5(-|$)|o[134]|gemini-[12]|gemma)`)
 )
 
 // checkCodeMode checks that none of the models gets to run code in the gateway's process.
@@ -69,11 +69,16 @@ func codeModeIn(entries map[string]modelEntry, ref Ref) activation {
 }
 
 func (g *Guest) mayPreferCodeMode(ref Ref) bool {
-	if _, entry := g.definition(ref); entry.Compat.CodeMode == "preferred" {
+	_, entry := g.definition(ref)
+	if entry.Compat.CodeMode == "preferred" {
 		return true
 	}
-	// A catalog's flags hold only on its vendor's endpoint.
-	return codeModeProviders.MatchString(ref.Provider) && !unflaggedModels.MatchString(ref.ID) && !g.hasCustomEndpoint(ref)
+	// On another endpoint a flag holds only for a model that the provider's entry lists.
+	// The gateway copies it into that listing, where the file does not have it.
+	if g.hasCustomEndpoint(ref) && (entry.ID == "" || g.Gateway != nil) {
+		return false
+	}
+	return codeModeProviders.MatchString(ref.Provider) && !unflaggedModels.MatchString(ref.ID)
 }
 
 // turnOffCodeMode does so for every model, so that a later change of model does not lock strangers out.

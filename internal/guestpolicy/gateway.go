@@ -64,8 +64,9 @@ type LoginProfile struct {
 // NeedsModelList reports whether the turn can reach a model that sessions.describe says nothing of.
 func (g *Guest) NeedsModelList() bool {
 	return slices.ContainsFunc(g.models(), func(m model) bool {
-		// No plugin's harness claims a derived utility model alone, and most guests have one.
-		return m.role != primary && (m.role != utility || m.String() != smallModels[m.Provider])
+		// Most guests have a derived utility model, which is on a provider of the chain and needs no list.
+		isDerived := m.role == utility && m.String() == smallModels[m.Provider]
+		return m.role != primary && m.role != override && !isDerived
 	})
 }
 

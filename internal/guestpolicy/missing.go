@@ -58,7 +58,7 @@ func (g *Guest) findAllowLists(s *shortage) {
 	}
 	for _, l := range g.layers() {
 		if l.Profile == "" && len(l.Allow)+len(l.AlsoAllow) > 0 {
-			s.add(fmt.Sprintf(cause, "the allow list of "+l.key), undo)
+			s.add(fmt.Sprintf(cause, l.key+".allow"), undo)
 		}
 	}
 }
@@ -120,10 +120,7 @@ func (g *Guest) findRemovedTools(s *shortage) {
 			g.addLeftOut(s, l, removed)
 		}
 		if removed := filter(wanted, l.denies); len(removed) > 0 {
-			entries := filter(l.Deny, func(entry string) bool { return slices.ContainsFunc(removed, Policy{Deny: []string{entry}}.denies) })
-			remedy := fmt.Sprintf("In openclaw.json, move %s from %s.deny to the tools.deny of the agents that it is meant for.",
-				join(entries), l.key)
-			s.add(l.key+".deny removes "+join(g.abridge(removed)), remedy+g.orAccept(removed))
+			g.addDenied(s, l, removed)
 		}
 	}
 	for _, m := range g.chain() {
@@ -136,9 +133,9 @@ func (g *Guest) findRemovedTools(s *shortage) {
 
 func (g *Guest) addLeftOut(s *shortage, l layer, removed []string) {
 	names := g.abridge(removed)
-	cause := fmt.Sprintf("the allow list of %s leaves out %s", l.key, join(names))
+	cause := fmt.Sprintf("%s.allow leaves out %s", l.key, join(names))
 	if l.Profile != "" {
-		cause = fmt.Sprintf("the profile %q of %s leaves out %s", l.Profile, l.key, join(names))
+		cause = fmt.Sprintf("%s.profile, which is %q, leaves out %s", l.key, l.Profile, join(names))
 	}
 	if l.admit != nil {
 		s.add(cause, runInit+l.note, l.admit(names))
@@ -147,10 +144,20 @@ func (g *Guest) addLeftOut(s *shortage, l layer, removed []string) {
 	s.add(cause, fmt.Sprintf("In openclaw.json, add %s to %s.allow.%s%s", join(names), l.key, l.note, g.orAccept(removed)))
 }
 
+func (g *Guest) addDenied(s *shortage, l layer, removed []string) {
+	entries := filter(l.Deny, func(entry string) bool {
+		return slices.ContainsFunc(removed, Policy{Deny: []string{entry}}.denies)
+	})
+	const remedy = "In openclaw.json, move %s from %s.deny to the tools.deny of the agents that it is meant for."
+	cause := l.key + ".deny removes " + join(g.abridge(removed))
+	s.add(cause, fmt.Sprintf(remedy, join(entries), l.key)+g.orAccept(removed))
+}
+
 // orAccept tells an owner who removed some tools on purpose how to say so.
 func (g *Guest) orAccept(removed []string) string {
 	if len(without(g.wantedTools(), removed)) == 0 {
 		return ""
 	}
-	return fmt.Sprintf(" If the guest should do without, add %s to %s instead.", join(g.abridge(removed)), g.key("tools.deny"))
+	const advice = " If the guest should do without, add %s to %s instead."
+	return fmt.Sprintf(advice, join(g.abridge(removed)), g.key("tools.deny"))
 }

@@ -31,7 +31,7 @@ type model struct {
 // defaultModel is OpenClaw's choice when the settings name no model and define none.
 const defaultModel = "openai/gpt-6-astra"
 
-// smallModels are the utility models that OpenClaw derives from the primary model's provider.
+// smallModels are the utility models that OpenClaw derives from the provider that answered.
 var smallModels = map[string]string{"anthropic": "anthropic/claude-haiku-4-5", "openai": "openai/gpt-5.6-luna"}
 
 // modelTools let the model, and so a stranger, choose another model.
@@ -133,8 +133,13 @@ func (g *Guest) secondaryModels() []model {
 		name := cmp.Or(failover.Model, "openai/gpt-daybreak-blue-latest")
 		add("failover model", "agents.defaults.embeddedAgent.cyberFailover.model", name)
 	}
-	derived := smallModels[g.primaryProvider()]
-	add(utility, "", *cmp.Or(own.UtilityModel, shared.UtilityModel, &derived))
+	if chosen := cmp.Or(own.UtilityModel, shared.UtilityModel); chosen != nil {
+		add(utility, "", *chosen)
+		return models
+	}
+	for _, m := range g.chain() {
+		add(utility, "", smallModels[m.Provider])
+	}
 	return models
 }
 

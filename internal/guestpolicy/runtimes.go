@@ -20,7 +20,8 @@ func (g *Guest) checkRuntime(m model) *Problem {
 	switch {
 	case g.isSessionsOwn(m):
 		key := g.Gateway.Session.Key
-		const remedy = "Clear the session's choice: `openclaw gateway call sessions.patch --params '{\"key\":%q,\"model\":null}'`."
+		const remedy = "Clear the session's choice: " +
+			"`openclaw gateway call sessions.patch --params '{\"key\":%q,\"model\":null}'`."
 		return g.Unsafe(fmt.Sprintf(remedy, key), "in the session %s, %s", key, reason)
 	case m.key != "" && g.mayBeProgram(m.Provider):
 		const remedy = "In openclaw.json, set %s to a model whose provider is a known API or is in models.providers."

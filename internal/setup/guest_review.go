@@ -69,9 +69,9 @@ func (s *session) noteCredential(p *plan) {
 	if !slices.ContainsFunc(p.edits, func(e Edit) bool { return slices.Contains(e.Path, "agentRuntime") }) {
 		return
 	}
-	s.notes = append(s.notes, fmt.Sprintf("The guest runs %s on the built-in runtime, with OpenClaw's own credential for it.\n"+
-		"If there is none, add one with `openclaw models auth paste-api-key --agent %s --provider PROVIDER`.",
-		s.settings.Guest.Model, s.settings.Guest.Agent))
+	const note = "The guest runs %s on the built-in runtime, with OpenClaw's own credential for it.\n" +
+		"If there is none, add one with `openclaw models auth paste-api-key --agent %s --provider PROVIDER`."
+	s.notes = append(s.notes, fmt.Sprintf(note, s.settings.Guest.Model, s.settings.Guest.Agent))
 }
 
 // awaitGuest has the gateway itself confirm the guest.

@@ -163,7 +163,8 @@ func (s *session) planGuestFiles(p *plan, o *OpenClaw) {
 	workspace := o.GuestWorkspace()
 	isNew, persona := !hasInstructions(workspace), newPersona(o.OwnerWorkspace(), workspace)
 	if isNew {
-		s.say("\nEveryone you do not trust gets a second agent, %q. %s", s.settings.Guest.Agent, guestSummary(s.settings.Guest))
+		guest := s.settings.Guest
+		s.say("\nEveryone you do not trust gets a second agent, %q. %s", guest.Agent, guestSummary(guest))
 	}
 	names := strings.Join(slices.Sorted(maps.Keys(persona)), " and ")
 	if len(persona) > 0 && (s.CopyPersona || isNew && s.confirm("Give it your agent's persona ("+names+", never its notes)? Strangers could read that.", false)) {
