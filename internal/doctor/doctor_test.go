@@ -180,6 +180,14 @@ func TestEachFinding(t *testing.T) {
 			p.drop("ARP_", "SOCIETY_AI_API_KEY", "SOCIETY_AI_AGENT_NAME", "OPENCLAW_GATEWAY_TOKEN")
 		}},
 		{"guest_incomplete", func(p patient) { p.edit("skills: [],", "") }},
+		{"!guest_unsafe", gateway(func(o *sandbox.GatewayOptions) { o.Settings = `{"agents":{"defaults":{"model":"claude-cli/x"}}}` })},
+		{"!gateway_unreachable !guest_unsafe", func(p patient) { p.Gateway.GoAway(); p.edit("skills:", `model: "claude-cli/x", skills:`) }},
+		{"!guest_tools_missing", gateway(func(o *sandbox.GatewayOptions) { o.Settings = `{"tools":{"profile":"minimal"}}` })},
+		{"!gateway_unreachable !guest_tools_missing", func(p patient) { p.Gateway.GoAway(); p.add(`tools: {allow: ["read"]}`) }},
+		{"guest_tool_unsafe guest_incomplete", env("SIDECLAW_GUEST_TOOLS", "write,web_search")},
+		{"!gateway_unreachable guest_tool_unsafe guest_incomplete", func(p patient) { p.Gateway.GoAway(); p.Env["SIDECLAW_GUEST_TOOLS"] = "exec" }},
+		{"guest_skills_unusable", func(p patient) { p.edit("skills: []", `skills: ["weather"]`) }},
+		{"!openclaw_unreadable", func(p patient) { p.edit("skills:", `runtime: "acp", skills:`) }},
 		{"guest_ritual", func(p patient) { p.write("guest/BOOTSTRAP.md", "") }},
 
 		{"openclaw_not_found", func(p patient) { p.must(os.Remove(p.path(openclawJSON))) }},

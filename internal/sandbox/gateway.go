@@ -33,6 +33,8 @@ type GatewayOptions struct {
 	Settings string
 	// Unapplied makes config.get report an edit that the gateway has not taken up.
 	Unapplied bool
+	// FailingModels, each a provider/model, fail over to the next model of the chain.
+	FailingModels []string
 	// SessionModels holds, by full session key, a model that was chosen for that session alone.
 	SessionModels map[string]string
 	// StoredLogins are CLI backends, such as claude-cli, that have a credential which openclaw.json does not show.

@@ -42,23 +42,22 @@ func (g *Gateway) chain(agentID, sessionKey string) []string {
 	return names
 }
 
-// definition returns a model's entry in models.providers.
-func (s *gatewaySettings) definition(model string) (modelEntry, bool) {
+// definition returns a model's entry in models.providers, if it has one.
+func (s *gatewaySettings) definition(model string) modelEntry {
 	provider, id, _ := strings.Cut(model, "/")
 	for _, entry := range s.Models.Providers[provider].Models {
 		if entry.ID == id {
-			return entry, true
+			return entry
 		}
 	}
-	return modelEntry{}, false
+	return modelEntry{}
 }
 
 // configuredRuntime is the runtime that the settings give a model, or "".
 func (s *gatewaySettings) configuredRuntime(agentID, model string) string {
 	own, shared := s.Agents.Entries[agentID].Models, s.Agents.Defaults.Models
-	defined, _ := s.definition(model)
 	anyModel := providerOf(model) + "/*"
-	id := cmp.Or(own[model].Runtime.ID, shared[model].Runtime.ID, defined.Runtime.ID,
+	id := cmp.Or(own[model].Runtime.ID, shared[model].Runtime.ID, s.definition(model).Runtime.ID,
 		own[anyModel].Runtime.ID, shared[anyModel].Runtime.ID, s.Models.Providers[providerOf(model)].Runtime.ID)
 	if id == "auto" {
 		return ""
@@ -101,7 +100,6 @@ func (g *Gateway) actualRuntime(agentID, model string) string {
 }
 
 // prepare finds the model that serves a run, and returns why the run must fail, if it must.
-// A model that its provider does not list fails over to the next.
 func (g *Gateway) prepare(run *Run) error {
 	s := g.settings()
 	for _, model := range g.chain(run.AgentID, run.SessionKey) {
@@ -109,8 +107,7 @@ func (g *Gateway) prepare(run *Run) error {
 			g.Programs.Add(runtime)
 			return nil
 		}
-		_, isListed := s.definition(model)
-		if !isListed && len(s.Models.Providers[providerOf(model)].Models) > 0 {
+		if slices.Contains(g.opts.FailingModels, model) {
 			continue
 		}
 		policy := s.toolPolicy(run.AgentID, model)

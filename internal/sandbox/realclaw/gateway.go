@@ -31,6 +31,8 @@ type Options struct {
 	Env    []string             // extra NAME=value pairs for the gateway and its tools
 	// Settings adds top-level members to openclaw.json, in JSON5, each ending with a comma.
 	Settings string
+	// StubCLI puts a stand-in for Claude Code first on the gateway's PATH. See [Gateway.CLITurns].
+	StubCLI bool
 }
 
 // Gateway is a real OpenClaw gateway. Tests may share one, but only one of
@@ -41,6 +43,7 @@ type Gateway struct {
 	home    string
 	config  Config
 	env     []string
+	base    []byte // the settings that Reconfigure starts from
 	process *os.Process
 	exited  chan struct{}
 }
@@ -56,6 +59,9 @@ func Start(ctx context.Context, opts Options) (*Gateway, error) {
 	g.config = Config{Token: rand.Text(), ModelURL: g.Model.URL(), Guest: opts.Guest, MCP: opts.MCP, Settings: opts.Settings}
 	if g.config.Port, err = FreePort(); err == nil {
 		err = g.config.Write(home)
+	}
+	if err == nil && opts.StubCLI {
+		err = g.installStubCLI()
 	}
 	if err == nil {
 		err = g.Start(ctx)
