@@ -56,23 +56,61 @@ func (r *run) abort(ctx context.Context, conn *link.Conn) (bool, error) {
 	if err := r.locate(ctx, conn); err != nil {
 		return false, err
 	}
-	stop := func(runID string) (bool, error) {
-		result, err := ask[struct {
-			Aborted bool `json:"aborted"`
-		}](ctx, r.Gateway, conn, "chat.abort", sessionParams{SessionKey: r.session, RunID: runID})
-		return result.Aborted, err
-	}
-	if aborted, err := stop(r.RunID); aborted || isPassing(err) {
+	aborted, err := r.abortRun(ctx, conn, r.session, r.RunID)
+	if aborted || isPassing(err) {
 		return aborted, err
 	}
 	// After a restart the turn goes on under another id.
 	found, err := r.trace(ctx, conn)
-	if err != nil || found.runID == "" {
+	if err != nil {
 		return false, err
 	}
-	if found.active {
-		return stop(cmp.Or(found.activeID, found.runID))
+	if found.runID == "" || found.lastOwn().isFailure() {
+		aborted, err = r.abortMove(ctx, conn)
+		if aborted || err != nil || found.runID == "" {
+			return aborted, err
+		}
+	}
+	if found.active && !isFollowUp(found.activeID) {
+		return r.abortRun(ctx, conn, r.session, cmp.Or(found.activeID, found.runID))
+	}
+	if err := r.abortBackground(ctx, conn, found); err != nil {
+		return false, err
 	}
 	end, err := r.wait(ctx, conn, found.runID, 0)
-	return found.closed || end.EndedAt != 0, err
+	return found.closed || end.EndedAt != 0 || found.lastOwn().endsRun(), err
+}
+
+// abortRun also ends the sub-agents of a run that is still going.
+func (r *run) abortRun(ctx context.Context, conn *link.Conn, session, runID string) (bool, error) {
+	result, err := ask[struct {
+		Aborted bool `json:"aborted"`
+	}](ctx, r.Gateway, conn, "chat.abort", sessionParams{SessionKey: session, RunID: runID})
+	return result.Aborted, err
+}
+
+// abortMove ends the turn if it is being tried in a new session.
+func (r *run) abortMove(ctx context.Context, conn *link.Conn) (bool, error) {
+	for _, step := range []carryOver{carryHistory, carryRecap, carryNothing} {
+		aborted, err := r.abortRun(ctx, conn, r.newSessionKey(step), r.RunID+"-"+string(step))
+		if aborted || isPassing(err) {
+			return aborted, err
+		}
+	}
+	return false, nil
+}
+
+// abortBackground ends the sub-agents that outlive the turn's own run.
+func (r *run) abortBackground(ctx context.Context, conn *link.Conn, found trace) error {
+	jobs, err := r.jobs(ctx, conn, r.session)
+	if err != nil {
+		return err
+	}
+	work := backgroundWork{since: found.began}
+	work.set(jobs)
+	if !work.isWaiting() {
+		return nil
+	}
+	// This stops the whole session, so it must not come when the next turn has begun.
+	return r.locks.ifIdle(r.home, func() error { return r.stopSession(ctx, conn, r.session) })
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sideclaw/sideclaw/connectors/openclaw"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/rig"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/secret"
@@ -52,7 +53,10 @@ func (s subject) options(t *testing.T, stateDir string) openclaw.Options {
 }
 
 func (s subject) connect(t *testing.T, stateDir string) *openclaw.Gateway {
-	gateway, stopped := openclaw.New(s.options(t, stateDir)), make(chan struct{})
+	options := s.options(t, stateDir)
+	options.Journal = rig.Must(journal.Open(t.TempDir(), journal.DefaultRetention))(t)
+	t.Cleanup(func() { _ = options.Journal.Close() })
+	gateway, stopped := openclaw.New(options), make(chan struct{})
 	go func() {
 		gateway.Supervise(t.Context())
 		close(stopped)
@@ -65,7 +69,7 @@ func (s subject) connect(t *testing.T, stateDir string) *openclaw.Gateway {
 func newTurn(conversation, message string) task.Turn {
 	return task.Turn{
 		RunID: task.RunIDPrefix + strings.ToLower(rand.Text()), Conversation: "arp:channel:" + conversation, Trust: task.Guest,
-		Prompt: func() (string, []task.Image) { return message, nil }, OnText: func(string) {},
+		Prompt: func(*task.Recap) (string, []task.Image) { return message, nil }, OnText: func(string) {},
 	}
 }
 
@@ -106,7 +110,7 @@ func runContract(t *testing.T, s subject) {
 	t.Run("outcomes, at first hand and rejoined", func(t *testing.T) {
 		for _, c := range []struct{ conversation, message, want string }{
 			{"a", "LONG", long}, {"a", "again", "remembered"}, {"b", "again $weather", "hello"},
-			{"c", "SILENT", ""}, {"d", "EMPTY", ""}, {"e", "MARKUP", "Hello"}, {"f", "FAIL", string(fault.AgentFailed)},
+			{"c", "SILENT", ""}, {"d", "EMPTY", ""}, {"e", "MARKUP", "Hello\n\n" + notSent + "private.png]"}, {"f", "FAIL", string(fault.AgentFailed)},
 		} {
 			turn := newTurn(c.conversation, c.message)
 			for _, turn.MayHaveStarted = range []bool{false, true} {
@@ -132,7 +136,7 @@ func runContract(t *testing.T, s subject) {
 
 	t.Run("a turn whose images are refused runs without them, and says so", func(t *testing.T) {
 		turn := newTurn("h", "")
-		turn.Prompt = func() (string, []task.Image) {
+		turn.Prompt = func(*task.Recap) (string, []task.Image) {
 			return "look", []task.Image{{MIMEType: "text/plain", Data: []byte("no image")}}
 		}
 		if answer, err := gateway.Run(t.Context(), turn); answer != "unseen" {

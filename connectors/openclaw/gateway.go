@@ -7,6 +7,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
@@ -34,6 +36,8 @@ type Options struct {
 	Device  ed25519.PrivateKey
 	Version string
 	Log     *slog.Logger
+	// Journal records the conversations that have moved to a new session. Only Run, Abort and the clean-up need it.
+	Journal *journal.Journal
 }
 
 // Gateway is the connection to OpenClaw.
@@ -47,18 +51,25 @@ type Gateway struct {
 	aborts   sync.WaitGroup
 	// maxPayload is the largest frame that the gateway takes.
 	maxPayload atomic.Int64
+	locks      conversationLocks
+	cleanup    cleanupTrigger
 
 	mu            sync.Mutex
 	serverVersion string
 	ownerAgent    string
 	guest         guestState
-	// streams holds who listens to the text of each run.
+	// streams holds who listens to the text of each session.
 	streams map[string]*stream
+	// health is by agent.
+	health map[string]*agentHealth
+	// gatewayStarted is when the gateway's process began.
+	gatewayStarted time.Time
 }
 
 // New returns a gateway that connects when Supervise is called.
 func New(options Options) *Gateway {
-	g := &Gateway{options: options, streams: map[string]*stream{}}
+	g := &Gateway{options: options, streams: map[string]*stream{}, health: map[string]*agentHealth{}}
+	g.cleanup.due = make(chan struct{}, 1)
 	g.lifetime, g.end = context.WithCancel(context.Background())
 	g.Link = link.New(link.Options{
 		// The gateway is next door, so frequent dials cost nothing and find it soon after it starts.
@@ -88,12 +99,12 @@ func (g *Gateway) Version() string {
 	return g.serverVersion
 }
 
-// State is the link's state, with the guest's problems.
+// State is the link's state, with the guest's problems and those that turns have shown.
 func (g *Gateway) State() link.State {
 	state := g.Link.State()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	state.Problems = append(state.Problems, g.guest.problems...)
+	state.Problems = slices.Concat(state.Problems, g.guest.problems, g.turnProblemsLocked())
 	return state
 }
 
@@ -126,22 +137,14 @@ func (g *Gateway) route(conn *link.Conn, data []byte) {
 	if gjson.GetBytes(data, "event").Str != "agent" {
 		return
 	}
-	runID := gjson.GetBytes(data, "payload.runId").Str
+	session := gjson.GetBytes(data, "payload.sessionKey").Str
 	g.mu.Lock()
-	listener := g.streams[runID]
+	listener := g.streams[session]
 	g.mu.Unlock()
 	var event struct {
-		Payload struct {
-			Stream string `json:"stream"`
-			Data   struct {
-				Text string `json:"text"`
-			} `json:"data"`
-		} `json:"payload"`
+		Payload agentEvent `json:"payload"`
 	}
-	if listener == nil || listener.conn != conn || wire.Decode(data, &event) != nil || event.Payload.Stream == "lifecycle" {
-		return
-	}
-	if listener.acted.Store(true); event.Payload.Stream == "assistant" {
-		listener.update(event.Payload.Data.Text)
+	if listener != nil && listener.conn == conn && wire.Decode(data, &event) == nil {
+		listener.handle(event.Payload)
 	}
 }

@@ -72,6 +72,9 @@ type hello struct {
 	Auth struct {
 		Scopes []string `json:"scopes"`
 	} `json:"auth"`
+	Snapshot struct {
+		UptimeMs int64 `json:"uptimeMs"`
+	} `json:"snapshot"`
 	Policy struct {
 		MaxPayload int64 `json:"maxPayload"`
 	} `json:"policy"`
@@ -140,6 +143,7 @@ func (g *Gateway) welcomed(answer response[hello]) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.serverVersion, g.ownerAgent = text.Line(answer.Payload.Server.Version), g.options.Settings.Agent
+	g.gatewayStarted = time.Now().Add(-time.Duration(answer.Payload.Snapshot.UptimeMs) * time.Millisecond)
 	return nil
 }
 

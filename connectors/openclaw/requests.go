@@ -3,7 +3,9 @@ package openclaw
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"strings"
+	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/internal/fault"
@@ -22,6 +24,7 @@ type response[T any] struct {
 type refusal struct {
 	Code         string `json:"code"`
 	Message      string `json:"message"`
+	Retryable    bool   `json:"retryable"`
 	RetryAfterMs int64  `json:"retryAfterMs"`
 	Details      struct {
 		Code      string `json:"code"`
@@ -32,14 +35,19 @@ type refusal struct {
 
 func (r *refusal) Error() string { return text.Line(r.Code) + ": " + r.Message }
 
-// passing reports whether the gateway is only starting or stopping.
+// passing reports whether the gateway is only starting, stopping or busy, or is in the middle of changing a session.
 func (r *refusal) passing() bool {
-	return r.Code == "UNAVAILABLE" && (r.RetryAfterMs > 0 || r.Details.Reason == "gateway-restarting" || r.Details.Reason == "startup-sidecars")
+	restarting := r.Details.Reason == "gateway-restarting" || r.Details.Reason == "startup-sidecars"
+	return r.Code == "UNAVAILABLE" && (r.Retryable || r.RetryAfterMs > 0 || restarting) || r.sessionChanging()
 }
 
-// lostToReload reports whether an edit of openclaw.json overtook a run while its model was being prepared.
-func (r *refusal) lostToReload() bool {
-	return strings.Contains(r.Message, "prepared model runtime") && strings.Contains(r.Message, "superseded")
+func (r *refusal) sessionChanging() bool {
+	return strings.Contains(r.Message, "while starting work. Retry.") || strings.Contains(r.Message, "is still initializing")
+}
+
+// overtaken reports whether an edit of openclaw.json, or a change of its session, came between a run and its model.
+func (r *refusal) overtaken() bool {
+	return r.sessionChanging() || strings.Contains(r.Message, "prepared model runtime") && strings.Contains(r.Message, "superseded")
 }
 
 func request[P any](id, method string, params P) []byte {
@@ -100,4 +108,14 @@ func ask[T, P any](ctx context.Context, g *Gateway, conn *link.Conn, method stri
 func isPassing(err error) bool {
 	refused, _ := errors.AsType[*refusal](err)
 	return errors.Is(err, link.ErrDown) || errors.Is(err, errNoResponse) || refused != nil && refused.passing()
+}
+
+// retryDelay is how long to wait before the next try. Turns that a busy gateway refused together should not return together.
+func retryDelay(err error) time.Duration {
+	refused, _ := errors.AsType[*refusal](err)
+	if refused == nil {
+		return pollEvery
+	}
+	asked := min(time.Duration(refused.RetryAfterMs)*time.Millisecond, callTimeout)
+	return max(asked, pollEvery) + rand.N(pollEvery)
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/task"
-	"github.com/sideclaw/sideclaw/internal/text"
 )
 
 const (
@@ -24,39 +23,44 @@ const (
 	stoppedByRestart = "restart"
 )
 
-// errRunning says that the gateway has the run and has not finished it.
+// errRunning says that the turn is not over, and that the next step will look again.
 var errRunning = errors.New("the run is going on")
 
 // run is one turn's progress on the gateway.
 type run struct {
 	*Gateway
 	task.Turn
-	agent, session string
+	agent string
+	// home is the conversation's first session key. session differs from it once the conversation has moved.
+	home, session string
 	// generation counts the run ids under which the gateway dropped the turn.
 	generation int
 	// idle says that the last look at the history found the turn not running.
 	idle bool
 	// imagesRefused says that the gateway would not take the turn's images.
 	imagesRefused bool
+	// restored and freedSlots keep each repair to one try.
+	restored, freedSlots bool
+	// move is set while the turn is tried in new sessions.
+	move *move
+	// result is set once the turn's own run has ended well. Its sub-agents may still be working.
+	result     *result
+	background backgroundWork
+	stream     *stream
+	// unlock is set while the turn holds its conversation's lock.
+	unlock func()
 }
-
-func sessionKey(agent, conversation string) string { return "agent:" + agent + ":" + conversation }
 
 // id is derived, not random, so that the next start finds the same run.
 func (r *run) id() string {
-	if r.generation == 0 {
-		return r.RunID
+	id := r.RunID
+	if r.move != nil {
+		id += "-" + string(r.move.current())
 	}
-	return fmt.Sprintf("%s-%d", r.RunID, r.generation)
-}
-
-type sessionParams struct {
-	SessionKey string `json:"sessionKey"`
-	RunID      string `json:"runId,omitempty"`
-	MessageID  string `json:"messageId,omitempty"`
-	Limit      int    `json:"limit,omitzero"`
-	Offset     int    `json:"offset,omitzero"`
-	MaxChars   int    `json:"maxChars,omitzero"`
+	if r.generation > 0 {
+		id += fmt.Sprintf("-%d", r.generation)
+	}
+	return id
 }
 
 type agentParams struct {
@@ -67,6 +71,8 @@ type agentParams struct {
 	Deliver        bool         `json:"deliver"`
 	Timeout        int          `json:"timeout,omitzero"`
 	Attachments    []attachment `json:"attachments,omitempty"`
+	// FreeMCPSlot keeps the session from holding one of the gateway's 256 MCP slots for good.
+	FreeMCPSlot bool `json:"cleanupBundleMcpOnRunEnd"`
 }
 
 type attachment struct {
@@ -76,80 +82,127 @@ type attachment struct {
 	Content  []byte `json:"content"`
 }
 
-// runResult is either response to "agent".
-type runResult struct {
-	Status     string `json:"status"`
-	Summary    string `json:"summary"`
-	StopReason string `json:"stopReason"`
-	Result     struct {
-		Payloads []struct {
-			Text        string `json:"text"`
-			IsError     bool   `json:"isError"`
-			IsReasoning bool   `json:"isReasoning"`
-		} `json:"payloads"`
-		Meta struct {
-			Aborted    bool   `json:"aborted"`
-			StopReason string `json:"stopReason"`
-			RawText    string `json:"finalAssistantRawText"`
-			Error      struct {
-				Kind string `json:"kind"`
-			} `json:"error"`
-		} `json:"meta"`
-	} `json:"result"`
-}
-
 // Run implements bridge.Agent. It outlasts any number of lost sockets and gateway restarts.
 func (g *Gateway) Run(ctx context.Context, turn task.Turn) (string, error) {
 	r := &run{Gateway: g, Turn: turn}
+	defer r.close()
+	answer, err := r.complete(ctx)
+	r.recordOutcome(ctx, err)
+	if err != nil && ctx.Err() == nil && fault.ReasonOf(err) == fault.Internal {
+		err = fault.New(fault.AgentFailed, "the run failed: %v", err)
+	}
+	return answer, err
+}
+
+func (r *run) close() {
+	r.stopListening()
+	if r.unlock != nil {
+		r.unlock()
+	}
+	r.cleanup.countTurn()
+}
+
+// complete takes steps until the turn has an answer or a lasting error.
+func (r *run) complete(ctx context.Context) (string, error) {
 	for {
-		conn, err := g.Await(ctx)
+		conn, err := r.Await(ctx)
 		if err != nil {
 			return "", err
 		}
 		answer, err := r.step(ctx, conn)
 		switch {
-		case err == nil:
-			return withoutSilence(answer), nil
 		case errors.Is(err, link.ErrDown):
 			select {
 			case <-conn.Done():
 			case <-ctx.Done():
 			}
 		case errors.Is(err, errRunning) || isPassing(err):
-			link.Sleep(ctx, pollEvery)
-		case fault.ReasonOf(err) == fault.Internal:
-			return "", fault.New(fault.AgentFailed, "the run failed: %v", err)
+			link.Sleep(ctx, retryDelay(err))
 		default:
-			return "", err
+			return answer, err
 		}
 	}
 }
 
-func (r *run) locate(ctx context.Context, conn *link.Conn) (err error) {
-	if r.agent == "" {
-		r.agent, err = r.agentFor(ctx, conn, r.Trust)
-		r.session = sessionKey(r.agent, r.Conversation)
+// locate finds the turn's agent and session.
+func (r *run) locate(ctx context.Context, conn *link.Conn) error {
+	if r.session != "" {
+		return nil
 	}
+	agent, err := r.agentFor(ctx, conn, r.Trust)
+	if err != nil {
+		return err
+	}
+	r.agent, r.home = agent, sessionKey(agent, r.Conversation)
+	r.session, err = r.currentSession(r.home)
 	return err
 }
 
 func (r *run) step(ctx context.Context, conn *link.Conn) (string, error) {
-	if err := r.locate(ctx, conn); err != nil {
+	err := r.locate(ctx, conn)
+	if err == nil && r.unlock == nil {
+		r.unlock, err = r.locks.lock(ctx, r.home)
+	}
+	if err == nil && r.result == nil {
+		r.result, err = r.attempt(ctx, conn)
+	}
+	if err == nil && r.move != nil {
+		err = r.finishMove(ctx, conn)
+	}
+	if err != nil {
 		return "", err
 	}
-	if r.MayHaveStarted {
-		return r.rejoin(ctx, conn)
-	}
-	return r.start(ctx, conn)
+	return r.answer(ctx, conn)
 }
 
-// start sends the run. Sending one that the gateway has in hand does not start it again.
-func (r *run) start(ctx context.Context, conn *link.Conn) (string, error) {
-	message, images := r.Prompt()
+// attempt waits for the turn's own run. After a failure that it could repair it returns errRunning.
+func (r *run) attempt(ctx context.Context, conn *link.Conn) (*result, error) {
+	if r.move != nil && !r.move.entered {
+		if err := r.enterNewSession(ctx, conn); err != nil {
+			return nil, err
+		}
+	}
+	wait := r.start
+	if r.MayHaveStarted {
+		wait = r.rejoin
+	}
+	result, err := wait(ctx, conn)
+	if err == nil || errors.Is(err, errRunning) || isPassing(err) || ctx.Err() != nil {
+		return result, err
+	}
+	return nil, r.repair(ctx, conn, err)
+}
+
+// repair deals with a failure that lies in the gateway's state and not in the turn. It returns any other as it is.
+func (r *run) repair(ctx context.Context, conn *link.Conn, failure error) error {
+	switch cause := causeOf(failure); {
+	case cause == sessionArchived && !r.restored:
+		err := r.restore(ctx, conn, r.session)
+		r.restored = err == nil
+		return cmp.Or(err, errRunning)
+	case cause == slotsFull && !r.freedSlots:
+		if err := r.freeSlots(ctx, conn); isPassing(err) {
+			return err
+		}
+		// The run failed before the model was called, but its id is used up.
+		r.freedSlots, r.generation, r.MayHaveStarted = true, r.generation+1, false
+		return errRunning
+	case r.move != nil:
+		return r.continueMove(ctx, conn, failure)
+	default:
+		return r.beginMove(ctx, conn, failure)
+	}
+}
+
+func (r *run) params(ctx context.Context) agentParams {
+	message, images := r.Prompt(r.move.recap())
 	if r.imagesRefused {
 		message, images = "The attached images named below are unavailable: you cannot be shown them.\n"+message, nil
 	}
-	params := agentParams{AgentID: r.agent, SessionKey: r.session, Message: disarm(message), IdempotencyKey: r.id()}
+	params := agentParams{
+		AgentID: r.agent, SessionKey: r.session, Message: withoutSkillCalls(message),
+		IdempotencyKey: r.id(), FreeMCPSlot: true,
+	}
 	for _, image := range images {
 		params.Attachments = append(params.Attachments, attachment{"image", image.MIMEType, "image", image.Data})
 	}
@@ -157,75 +210,73 @@ func (r *run) start(ctx context.Context, conn *link.Conn) (string, error) {
 		// A backstop for a sideclaw that never comes back; the gateway's default is two days.
 		params.Timeout = int(math.Ceil(time.Until(deadline).Seconds())) + 60
 	}
+	return params
+}
+
+// withoutSkillCalls keeps each $name in a message from calling a skill, and changes none of its text.
+// The gateway looks for such names only in a message that does not start with a slash, and "//" names no command.
+func withoutSkillCalls(message string) string {
+	if strings.Contains(message, "$") {
+		return "// " + message
+	}
+	return message
+}
+
+// start sends the run. Sending one that the gateway has in hand does not start it again.
+func (r *run) start(ctx context.Context, conn *link.Conn) (*result, error) {
+	params := r.params(ctx)
 	if r.Trust.IsGuest() {
 		if err := r.checkGuest(ctx, conn, r.session); err != nil {
-			return "", err
+			return nil, err
 		}
 	}
 	if err := context.Cause(ctx); err != nil {
-		return "", err
+		return nil, err
 	}
-	again, listener := r.MayHaveStarted, &stream{conn: conn, emit: r.OnText}
+	again := r.MayHaveStarted
 	if !again {
-		defer r.listen(r.id(), listener)()
+		r.listen(conn)
 	}
 	r.MayHaveStarted = true
 	call, err := send(r.Gateway, conn, "agent", params)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	defer call.Close()
-	var result runResult
-	accepted := false
-	for err == nil {
-		if result, err = receive[runResult](ctx, r.Gateway, call); result.Status != "accepted" {
-			break
-		}
-		accepted = true
+	final, err := receive[runResponse](ctx, r.Gateway, call)
+	accepted := final.Status == "accepted"
+	for err == nil && final.Status == "accepted" {
+		final, err = receive[runResponse](ctx, r.Gateway, call)
+	}
+	if final.Status == "in_flight" || cmp.Or(final.StopReason, final.Result.Meta.StopReason) == stoppedByRestart {
+		return nil, errRunning
 	}
 	refused, _ := errors.AsType[*refusal](err)
 	switch {
-	case result.Status == "in_flight" || cmp.Or(result.StopReason, result.Result.Meta.StopReason) == stoppedByRestart:
-		return "", errRunning
-	case refused != nil && again && !accepted && result.Status == "" && refused.Code == "UNAVAILABLE" && !refused.passing():
-		return "", &resendRefused{refused}
-	case refused != nil && !accepted && len(images) > 0 && strings.Contains(refused.Message, "attachment"):
-		// A model that takes only text can still answer the rest.
-		r.imagesRefused, r.MayHaveStarted = true, again
-		return r.start(ctx, conn)
-	case refused != nil && refused.lostToReload() && !again && !listener.acted.Load() && r.generation+1 < maxRunIDs:
+	case err == nil:
+		return r.resultOf(final)
+	case refused == nil:
+		return nil, err
+	case refused.overtaken() && !again && !r.stream.acted.Load() && r.generation+1 < maxRunIDs:
 		r.generation, r.MayHaveStarted = r.generation+1, false
-		return "", errRunning
-	case err != nil:
-		return "", err
+		return nil, errRunning
+	case accepted || final.Status != "":
+		// The run itself failed. Whatever the gateway says of retries, the same id would only give this again.
+		refused.Retryable = false
+		return nil, refused
 	}
-	return r.answerOf(result)
+	// The gateway did not take the request, so it has no more of the turn than it had before.
+	r.MayHaveStarted = again
+	switch {
+	case again && refused.Code == "UNAVAILABLE" && !refused.passing() && causeOf(refused) == otherFailure:
+		return nil, &resendRefused{refused}
+	case len(params.Attachments) > 0 && strings.Contains(refused.Message, "attachment"):
+		// A model that takes only text can still answer the rest.
+		r.imagesRefused = true
+		return r.start(ctx, conn)
+	}
+	return nil, refused
 }
 
 // resendRefused is the gateway declining an id that a restart interrupted.
 type resendRefused struct{ error }
-
-// answerOf reads a final response. Failures come in several shapes, some with ok:true and a text.
-func (r *run) answerOf(final runResult) (string, error) {
-	meta := final.Result.Meta
-	var texts, errorTexts []string
-	for _, payload := range final.Result.Payloads {
-		switch {
-		case payload.IsError:
-			errorTexts = append(errorTexts, payload.Text)
-		case !payload.IsReasoning && payload.Text != "":
-			texts = append(texts, payload.Text)
-		}
-	}
-	switch {
-	case meta.Error.Kind == "incomplete_turn" && text.IsSilence(meta.RawText):
-		return "", nil
-	case final.Summary == "aborted":
-		return "", errors.New("it was aborted on the gateway")
-	case final.Status == "timeout":
-		return "", fault.New(fault.Timeout, "the gateway ended the run")
-	case final.Status != "ok" || meta.Aborted || meta.StopReason == "error" || len(errorTexts) > 0 && len(texts) == 0:
-		return "", errors.New(r.scrub(cmp.Or(strings.Join(errorTexts, " "), final.Summary, final.Status)))
-	}
-	return strings.Join(texts, "\n\n"), nil
-}

@@ -1,102 +1,85 @@
 package openclaw
 
 import (
-	"strings"
 	"sync/atomic"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
+	"github.com/sideclaw/sideclaw/internal/reply"
 )
 
-// hazards start what must not be shown: reasoning, local paths, directives, silence.
-var hazards = []string{
-	"<think", "</think", "<thought", "</thought", "<reasoning", "</reasoning", "<ant", "<mm:", "<final",
-	"<tool_call", "<function_call", "[[reply_to", "[[audio_as_voice", "media:", "no_reply",
+// agentEvent is the payload of an event that tells how a run is going.
+type agentEvent struct {
+	RunID  string `json:"runId"`
+	Stream string `json:"stream"`
+	Data   struct {
+		// Text is all of the message so far. ItemID changes with each message of the run.
+		Text    string `json:"text"`
+		ItemID  string `json:"itemId"`
+		Replace bool   `json:"replace"`
+		Kind    string `json:"kind"`
+		Phase   string `json:"phase"`
+		// Preamble is the text before a tool call, on one line.
+		Preamble string `json:"progressText"`
+	} `json:"data"`
 }
 
-// stream turns the gateway's snapshots into deltas that are safe to show. It
-// holds back an end that may become a hazard, and stops for good at a hazard or
-// a rewrite: the final response has the last word anyway.
+// stream passes on a turn's text as it is written, over all of its messages and follow-up runs.
+// It belongs to one connection, whose reader alone calls handle: after a gap the text would not add up.
 type stream struct {
-	conn *link.Conn
-	emit func(delta string)
-	// shown is the start of the snapshot that has been dealt with.
-	shown   string
-	stopped bool
-	// acted says that the model has written something or used a tool.
-	acted atomic.Bool
+	conn           *link.Conn
+	session, runID string
+	text           reply.Stream
+	// item is the message being written.
+	item string
+	// begun says that the turn's own run has started. A follow-up before that is an earlier turn's.
+	begun bool
+	// acted says that the model has written something or used a tool, and usedTool the latter.
+	acted, usedTool atomic.Bool
 }
 
-// listen sends a run's events to s until the returned function is called.
-func (g *Gateway) listen(runID string, s *stream) (stop func()) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.streams[runID] = s
-	return func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		delete(g.streams, runID)
+func (s *stream) sawTool() bool { return s != nil && s.usedTool.Load() }
+
+// listen sends the events of the run that is about to start to the turn.
+func (r *run) listen(conn *link.Conn) {
+	r.stopListening()
+	r.stream = &stream{conn: conn, session: r.session, runID: r.id(), text: reply.Stream{Emit: r.OnText}}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.streams[r.session] = r.stream
+}
+
+func (r *run) stopListening() {
+	if r.stream != nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.streams, r.stream.session)
 	}
 }
 
-func (s *stream) update(snapshot string) {
-	snapshot = strings.TrimLeftFunc(snapshot, unicode.IsSpace)
-	if s.stopped || snapshot == "" {
+func (s *stream) handle(event agentEvent) {
+	s.begun = s.begun || event.RunID == s.runID
+	if event.RunID != s.runID && (!s.begun || !isFollowUp(event.RunID)) {
 		return
 	}
-	if s.stopped = !strings.HasPrefix(snapshot, s.shown); s.stopped {
-		return
+	if event.Stream != "lifecycle" {
+		s.acted.Store(true)
 	}
-	end := len(snapshot)
-	for at := len(s.shown); at < end; at++ {
-		if possible, certain := hazardAt(snapshot, at); possible {
-			end, s.stopped = at, certain
+	switch data := event.Data; {
+	case event.Stream == "assistant" && (data.Text != "" || data.Replace):
+		if data.ItemID != s.item && !data.Replace {
+			s.text.NextMessage()
+		}
+		s.item = data.ItemID
+		s.text.Update(data.Text)
+	case event.Stream == "item" && data.Kind == "preamble" && data.Phase == "end":
+		// Text that comes at once with its tool call has no assistant event.
+		s.text.Complete(data.Preamble)
+	case event.Stream == "lifecycle" && data.Phase == "end":
+		s.text.Flush()
+	case event.Stream == "item" && data.Kind == "tool":
+		s.usedTool.Store(true)
+		if data.Phase == "start" {
+			s.text.Flush()
 		}
 	}
-	// The final text is trimmed, and half a surrogate pair is read as U+FFFD until its other half comes.
-	delta := strings.TrimRightFunc(snapshot[len(s.shown):end], func(r rune) bool { return unicode.IsSpace(r) || r == utf8.RuneError })
-	// Punctuation alone may be the dressing of NO_REPLY.
-	if delta == "" || s.shown == "" && !strings.ContainsFunc(delta, isWordLetter) {
-		return
-	}
-	s.shown = snapshot[:len(s.shown)+len(delta)]
-	s.emit(delta)
-}
-
-func isWordLetter(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
-
-// hazardAt reports whether a hazard may start at an offset, and whether it surely does.
-func hazardAt(snapshot string, at int) (possible, certain bool) {
-	switch first := snapshot[at]; first {
-	case '<', '[':
-	case 'm', 'M', 'n', 'N':
-		before, _ := utf8.DecodeLastRuneInString(snapshot[:at])
-		// In the middle of a line, "media:" is just a word.
-		if isWordLetter(before) || first == 'm' && !startsLine(snapshot[:at]) {
-			return false, false
-		}
-	default:
-		return false, false
-	}
-	for _, hazard := range hazards {
-		rest, matched := snapshot[at:], 0
-		for ; rest != "" && matched < len(hazard); rest = rest[1:] {
-			if unicode.ToLower(rune(rest[0])) == rune(hazard[matched]) {
-				matched++
-			} else if rest[0] != ' ' || matched == 0 || isWordLetter(rune(hazard[matched-1])) {
-				break // spaces may stand only after a tag's opening marks
-			}
-		}
-		if matched == len(hazard) {
-			return true, true
-		}
-		possible = possible || rest == ""
-	}
-	return possible, false
-}
-
-func startsLine(before string) bool {
-	before = strings.TrimRight(before, " \t")
-	return before == "" || before[len(before)-1] == '\n'
 }

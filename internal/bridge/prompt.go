@@ -5,16 +5,47 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/text"
 )
 
-func (b *Bridge) prompt(ctx context.Context, t task.Task) (string, []task.Image) {
-	briefing := b.networks[t.Network].Brief(ctx, t)
-	_, err := b.Journal.Lookup(journal.ConversationKey(t.Conversation))
-	return render(t, briefing, err != nil), briefing.Images
+const (
+	messageLabel = "the message to answer"
+	// maxRecapBytes bounds a recap, and maxRecapText each message and answer in it.
+	maxRecapBytes, maxRecapText = 32 << 10, 2 << 10
+)
+
+// prompt returns a turn's Prompt, which asks the network for its briefing only once.
+func (b *Bridge) prompt(ctx context.Context, t task.Task) func(*task.Recap) (string, []task.Image) {
+	brief := sync.OnceValue(func() task.Briefing { return b.networks[t.Network].Brief(ctx, t) })
+	return func(recap *task.Recap) (string, []task.Image) {
+		briefing := brief()
+		if recap != nil {
+			briefing.Context = append(slices.Clip(briefing.Context), recapSection(recap))
+		}
+		_, err := b.Journal.Lookup(journal.ConversationKey(t.Conversation))
+		return render(t, briefing, err != nil || recap != nil), briefing.Images
+	}
+}
+
+// recapSection gives the newest turns that fit, each with just the message of its prompt.
+func recapSection(recap *task.Recap) task.Section {
+	var turns string
+	for _, turn := range slices.Backward(recap.Turns) {
+		message := turn.Prompt
+		if _, after, found := strings.Cut(message, ": "+messageLabel+" ---\n"); found {
+			message = after
+		}
+		lines := fmt.Sprintf("Message: %s\nYour answer: %s\n\n", text.Shorten(message, maxRecapText), text.Shorten(turn.Answer, maxRecapText))
+		if len(turns)+len(lines) > maxRecapBytes {
+			break
+		}
+		turns = lines + turns
+	}
+	return task.Section{Label: "the last turns of this conversation, shortened", Text: strings.TrimSpace(turns)}
 }
 
 // render puts sideclaw's own words first, so that no remote text can be a
@@ -51,6 +82,6 @@ func render(t task.Task, briefing task.Briefing, firstTurn bool) string {
 	if t.Peer != "" {
 		section("the name that the sender gave", t.Peer)
 	}
-	section("the message to answer", t.Input.Text)
+	section(messageLabel, t.Input.Text)
 	return out.String()
 }

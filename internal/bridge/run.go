@@ -3,7 +3,6 @@ package bridge
 import (
 	"context"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/sideclaw/sideclaw/internal/fault"
@@ -57,6 +56,8 @@ func (b *Bridge) turnOf(e *entry) task.Turn {
 	return task.Turn{
 		RunID: task.RunIDPrefix + strings.ToLower(e.task.Nonce), Conversation: e.task.Conversation,
 		Trust: e.task.Trust, MayHaveStarted: e.mayHaveStarted,
+		// The hub's sender has seen the narration streamed, and the answer must add up to that.
+		SkipNarration: e.task.Kind != task.HubTask,
 	}
 }
 
@@ -64,7 +65,7 @@ func (b *Bridge) run(ctx context.Context, e *entry, t task.Task, turn task.Turn)
 	late := fault.New(fault.Timeout, "the agent did not finish within %s", b.Limits.TurnTimeout)
 	ctx, release := context.WithTimeoutCause(ctx, b.Limits.TurnTimeout, late)
 	defer release()
-	turn.Prompt = sync.OnceValues(func() (string, []task.Image) { return b.prompt(ctx, t) })
+	turn.Prompt = b.prompt(ctx, t)
 	turn.OnText = func(delta string) {
 		b.mu.Lock()
 		defer b.mu.Unlock()

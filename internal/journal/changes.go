@@ -95,6 +95,11 @@ func (j *Journal) SaveState(name string, state proto.Message) {
 	j.WriteLater(func(tx *bolt.Tx) error { return errors.Join(err, tx.Bucket(statesBucket).Put([]byte(name), value)) })
 }
 
+// DeleteState removes what SaveState recorded under a name.
+func DeleteState(name string) Change {
+	return func(tx *bolt.Tx) error { return tx.Bucket(statesBucket).Delete([]byte(name)) }
+}
+
 // putBody uses a bucket for each task, so that a large text is not rewritten
 // whenever a neighbour on its page changes.
 func putBody(tx *bolt.Tx, id task.ID, name, value []byte) error {

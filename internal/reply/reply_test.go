@@ -133,6 +133,20 @@ func TestTheStreamGoesOnAfterAnyMessageAndAddsUp(t *testing.T) {
 	}
 }
 
+func TestACollapsedCopyFillsWhatTheSnapshotsLacked(t *testing.T) {
+	shown := ""
+	s := Stream{Emit: func(delta string) { shown += delta }}
+	s.Update("One.\nTw")
+	s.Complete("One. Two.")
+	s.Complete("Two.")
+	s.Complete("A chart. MEDIA:/home/o/My Files/a.png")
+	s.NextMessage()
+	s.Update("Done.")
+	if shown != "One.\nTwo.\n\nA chart.\n\nDone." {
+		t.Errorf("shown: %q", shown)
+	}
+}
+
 func TestARewriteStopsTheStream(t *testing.T) {
 	shown := ""
 	s := Stream{Emit: func(delta string) { shown += delta }}

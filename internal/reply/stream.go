@@ -27,8 +27,9 @@ type Stream struct {
 
 	// snapshot is the present message so far, and shown what has been emitted of it.
 	snapshot, shown string
-	// held says that the rest of the message waits for Flush.
+	// held says that the rest of the message waits for Flush, and flushed that this has come.
 	held    bool
+	flushed bool
 	stopped bool
 	// begun says that some message has been emitted, so the next needs a separator.
 	begun bool
@@ -62,17 +63,34 @@ func (s *Stream) Update(snapshot string) {
 // Flush emits what was held back of a message that the agent has finished.
 func (s *Stream) Flush() {
 	whole, _ := clean(withoutMarkup(s.snapshot))
-	s.held = true
+	s.held, s.flushed = true, true
 	s.stopped = s.stopped || !strings.HasPrefix(whole, s.shown)
 	if !s.stopped {
 		s.show(whole)
 	}
 }
 
+// Complete takes a finished message whose white space has been collapsed, and emits what the snapshots lacked of it.
+func (s *Stream) Complete(oneLine string) {
+	// Without the line's end there is no telling where a path ends.
+	oneLine, _, _ = strings.Cut(oneLine, "MEDIA:")
+	oneLine = strings.TrimSpace(oneLine)
+	have := strings.Join(strings.Fields(s.snapshot), " ")
+	switch {
+	case strings.Contains(have, oneLine):
+	case s.flushed:
+		s.NextMessage()
+		s.snapshot = oneLine
+	case strings.HasPrefix(oneLine, have):
+		s.snapshot = strings.TrimRightFunc(s.snapshot, unicode.IsSpace) + oneLine[len(have):]
+	}
+	s.Flush()
+}
+
 // NextMessage ends the present message and starts another.
 func (s *Stream) NextMessage() {
 	s.Flush()
-	s.snapshot, s.shown, s.held = "", "", false
+	s.snapshot, s.shown, s.held, s.flushed = "", "", false, false
 }
 
 // show emits what a start of the message adds to that shown so far.

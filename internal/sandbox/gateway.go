@@ -43,9 +43,11 @@ type GatewayOptions struct {
 	Refuse     Refusal         // how to treat a correct handshake
 	Stopping   bool            // answer every call with gateway-restarting
 	Unanswered map[string]bool // methods to ignore
+	Busy       map[string]int  // by method, how many of the next calls get "The server is busy"
 
 	TickInterval  time.Duration // default 30 s; applies to new sockets
 	MaxConcurrent int           // runs at once; default 8, as on a small real gateway
+	MCPSlots      int           // sessions that can hold a connection to the MCP servers; default 256
 	ResumeDelay   time.Duration // from Restart until interrupted runs resume
 
 	Discard bool // keep no Requests, Calls or Runs, only counts; history is always kept
@@ -63,12 +65,14 @@ type Gateway struct {
 	opts     GatewayOptions
 	joined   signal
 	bootID   string
+	booted   time.Time
 	file     settingsFile
 	clients  map[*gatewayClient]struct{}
 	sessions map[string]*session
 	runs     map[string]*Run // this boot's, by id
 	ready    []*Run          // heads of their sessions, waiting for a slot
 	running  int
+	slots    int // sessions that hold an MCP slot
 	finished int // how many runs have ended; each remembers its place in that order
 	expired  int // runs up to this place have left the idempotency cache
 	forgot   int // and up to this one, agent.wait's memory
@@ -189,7 +193,7 @@ func StartGateway(opts GatewayOptions) (*Gateway, error) {
 		opts.MCPTools = []string{"sideclaw__search_agents", "sideclaw__delegate_task", "sideclaw-guest__search_agents"}
 	}
 	g := &Gateway{
-		opts: opts, bootID: uuid.NewString(),
+		opts: opts, bootID: uuid.NewString(), booted: time.Now(),
 		clients: map[*gatewayClient]struct{}{}, sessions: map[string]*session{}, runs: map[string]*Run{},
 	}
 	g.Calls.discard, g.Runs.discard = opts.Discard, opts.Discard
@@ -284,6 +288,7 @@ func (e *gatewayError) closeCode() int {
 
 const gatewayMethods = "agent agent.wait agents.list chat.abort chat.history chat.message.get config.get " +
 	"health models.authStatus models.list sessions.describe " +
+	"sessions.abort sessions.delete sessions.fork sessions.list sessions.patch tasks.list " +
 	"sessions.create sessions.messages.subscribe sessions.messages.unsubscribe tools.effective"
 
 // dispatch serves a call. A method either responds or returns its refusal.
@@ -293,6 +298,10 @@ func (g *Gateway) dispatch(r *gatewayRequest) *gatewayError {
 	}
 	if !r.client.may(scopeWrite) {
 		return missingScope(scopeWrite)
+	}
+	if g.opts.Busy[r.Method] > 0 {
+		g.opts.Busy[r.Method]--
+		return &gatewayError{Code: "UNAVAILABLE", Message: "The server is busy. Please try again in a moment.", Retryable: true}
 	}
 	switch r.Method {
 	case "agent":
@@ -316,7 +325,19 @@ func (g *Gateway) dispatch(r *gatewayRequest) *gatewayError {
 	case "models.list":
 		return g.modelsList(r)
 	case "sessions.describe":
-		return g.describeSessionModel(r)
+		return g.sessionsDescribe(r)
+	case "sessions.abort":
+		return g.sessionsAbort(r)
+	case "sessions.delete":
+		return g.sessionsDelete(r)
+	case "sessions.fork":
+		return g.sessionsFork(r)
+	case "sessions.list":
+		return g.sessionsList(r)
+	case "sessions.patch":
+		return g.sessionsPatch(r)
+	case "tasks.list":
+		return g.tasksList(r)
 	case "sessions.create":
 		return g.sessionsCreate(r)
 	case "sessions.messages.subscribe", "sessions.messages.unsubscribe":

@@ -125,7 +125,7 @@ func (g *Gateway) toolsEffective(r *gatewayRequest) *gatewayError {
 	policy := settings.toolPolicy(agent.ID, g.chain(agent.ID, key)[0])
 	tools.add("core", policy.permitted(coreTools))
 	tools.add("plugin", append(policy.permitted(pluginTools), agent.ExtraTools...))
-	if len(s.rows) > 0 {
+	if s.hasSlot {
 		tools.add("mcp", policy.permitted(g.mcpTools()))
 	} else if len(g.opts.MCPTools) > 0 {
 		tools.Notices = []toolNotice{{"mcp-not-yet-connected", "info"}}

@@ -54,6 +54,9 @@ type helloOK struct {
 		Role   string   `json:"role"`
 		Scopes []string `json:"scopes"`
 	} `json:"auth,omitzero"`
+	Snapshot struct {
+		UptimeMs int64 `json:"uptimeMs"`
+	} `json:"snapshot"`
 	Policy struct {
 		MaxPayload       int   `json:"maxPayload"`
 		MaxBufferedBytes int   `json:"maxBufferedBytes"`
@@ -90,6 +93,7 @@ func (g *Gateway) handshake(r *gatewayRequest) *gatewayError {
 		hello.Server.Version, hello.Server.BootID = "2026.9.6", g.bootID
 		hello.Auth.Role, hello.Auth.Scopes = p.Role, client.scopes
 	}
+	hello.Snapshot.UptimeMs = time.Since(g.booted).Milliseconds()
 	tick := cmp.Or(g.opts.TickInterval, 30*time.Second)
 	hello.Features.Methods = strings.Fields(gatewayMethods)
 	hello.Policy.MaxPayload, hello.Policy.MaxBufferedBytes, hello.Policy.TickIntervalMs = maxFrame, gatewayBacklog, tick.Milliseconds()

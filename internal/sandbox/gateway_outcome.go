@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -31,18 +32,23 @@ type runResult struct {
 	Payloads []runPayload `json:"payloads"`
 	Meta     struct {
 		Aborted    bool   `json:"aborted"`
+		Yielded    bool   `json:"yielded,omitempty"`
 		StopReason string `json:"stopReason,omitempty"`
 		RawText    string `json:"finalAssistantRawText,omitempty"`
-		Error      struct {
-			Kind string `json:"kind"`
+		Tools      struct {
+			Calls int `json:"calls"`
+		} `json:"toolSummary,omitzero"`
+		Error struct {
+			Kind    string `json:"kind"`
+			Message string `json:"message"`
 		} `json:"error,omitzero"`
 	} `json:"meta"`
 }
 
 type runPayload struct {
-	Text     string  `json:"text"`
-	MediaURL *string `json:"mediaUrl"`
-	IsError  bool    `json:"isError,omitempty"`
+	Text      string   `json:"text"`
+	MediaURLs []string `json:"mediaUrls,omitempty"`
+	IsError   bool     `json:"isError,omitempty"`
 }
 
 type waitResult struct {
@@ -71,7 +77,7 @@ func cleanReply(reply string) runPayload {
 	if strings.Contains(reply, "<think>") || strings.Contains(reply, "[[") || strings.Contains(reply, "MEDIA:") {
 		for _, match := range markup().FindAllStringSubmatch(reply, -1) {
 			if match[1] != "" {
-				payload.MediaURL = &match[1]
+				payload.MediaURLs = append(payload.MediaURLs, match[1])
 			}
 		}
 		reply = markup().ReplaceAllString(reply, "")
@@ -89,8 +95,26 @@ func (run *Run) conclude(reply string, err error) {
 	row := historyRow{Role: "assistant", StopReason: "error", IdempotencyKey: run.ID + ":terminal-error"}
 	row.Meta.RunID = run.ID
 	state, turn, payload := "error", Turn{Message: run.Message}, cleanReply(reply)
+	silent := strings.EqualFold(payload.Text, "NO_REPLY") || payload.Text == "" && payload.MediaURLs == nil
+	final.Result.Meta.Tools.Calls = run.tools
+	succeed := func(stopReason string, payloads ...runPayload) {
+		state, final.Status, final.Summary, final.Result.Payloads = "final", "ok", "completed", payloads
+		final.Result.Meta.StopReason, wait.Status, wait.StopReason = stopReason, "ok", stopReason
+		row.StopReason, row.IdempotencyKey = stopReason, ""
+	}
 
 	switch {
+	case errors.Is(err, ErrYield):
+		run.useTool("sessions_yield", `{"status":"yielded"}`, false)
+		succeed("end_turn")
+		final.Result.Meta.Yielded = true
+	case errors.Is(err, ErrFiltered):
+		final.Result.Meta.Error.Kind, final.Result.Meta.Error.Message = "incomplete_turn", "Provider finish_reason: content_filter"
+		row.text, wait.Error = payload.Text, "Agent run failed (model: scripted/m)."
+		canned(wait.Error)
+	case errors.Is(err, ErrCutOff):
+		succeed("length", payload, runPayload{Text: "⚠️ Reply truncated at the model's output token limit."})
+		row.text, turn.Reply = payload.Text, payload.Text
 	case errors.Is(err, errAborted):
 		state, final.Status, final.Summary, final.StopReason, wait.StopReason = "aborted", "timeout", "aborted", "rpc", "rpc"
 		row.text, row.StopReason, row.IdempotencyKey = run.text, "stop", run.ID+":assistant"
@@ -105,15 +129,23 @@ func (run *Run) conclude(reply string, err error) {
 	case err != nil:
 		row.text, final.Summary, wait.Error = "⚠️ "+err.Error(), err.Error(), err.Error()
 		run.outcome.failure = unavailable(err.Error())
-	case strings.EqualFold(payload.Text, "NO_REPLY"), payload == runPayload{}:
+	case silent && run.answers != nil:
+		succeed("stop")
+	case silent && run.tools > 0:
+		row.text = "The tool run finished, but no final summary was produced. I did not repeat any completed actions."
+		succeed("stop", runPayload{Text: row.text})
+	case silent:
+		final.Result.Meta.Error.Message = "Agent couldn't generate a response."
 		final.Result.Meta.Error.Kind, final.Result.Meta.RawText = "incomplete_turn", payload.Text
 		wait.Error, wait.TerminalReply.Disposition = "failed", "silent"
 		canned("Agent couldn't generate a response. Please try again.")
 	default:
-		state, final.Status, final.Summary, final.Result.Payloads = "final", "ok", "completed", []runPayload{payload}
-		final.Result.Meta.StopReason, wait.Status, wait.StopReason = "stop", "ok", "stop"
+		succeed("stop", payload)
 		wait.TerminalReply.Disposition, wait.TerminalReply.Text = "visible", cut(reply, waitCut)
-		row.text, row.StopReason, row.IdempotencyKey, turn.Reply = payload.Text, "stop", "", payload.Text
+		row.text, turn.Reply = reply, payload.Text // the history keeps the MEDIA: lines
+		if run.answers != nil {
+			row.image = run.answers.image
+		}
 		if rest, ok := strings.CutPrefix(payload.Text, run.text); ok && rest != "" {
 			run.emitText(rest, false)
 		}
@@ -123,7 +155,10 @@ func (run *Run) conclude(reply string, err error) {
 	if run.cancel == nil {
 		s.dropped = append(s.dropped, run.pending("cancelled"))
 	} else {
-		s.turns = append(s.turns, turn)
+		s.turns, s.status = append(s.turns, turn), "failed"
+		if state == "final" {
+			s.status = "done"
+		}
 	}
 	if row.text != "" {
 		s.append(row)
@@ -150,10 +185,13 @@ type runEvent struct {
 }
 
 type streamData struct {
-	Phase   string `json:"phase,omitempty"`
-	Text    string `json:"text,omitempty"`
-	Delta   string `json:"delta,omitempty"`
-	Replace bool   `json:"replace,omitempty"`
+	Phase    string `json:"phase,omitempty"`
+	Kind     string `json:"kind,omitempty"`
+	Preamble string `json:"progressText,omitempty"`
+	ItemID   string `json:"itemId,omitempty"`
+	Text     string `json:"text,omitempty"`
+	Delta    string `json:"delta,omitempty"`
+	Replace  bool   `json:"replace,omitempty"`
 }
 
 type chatMessage struct {
@@ -176,11 +214,7 @@ func (run *Run) Stream(delta string) { run.write(delta, false) }
 func (run *Run) Replace(text string) { run.write(text, true) }
 
 func (run *Run) write(text string, replace bool) {
-	run.gateway.mu.Lock()
-	defer run.gateway.mu.Unlock()
-	if run.endedAt.IsZero() {
-		run.emitText(text, replace)
-	}
+	run.ifRunning(func() { run.emitText(text, replace) })
 }
 
 func (run *Run) emitText(delta string, replace bool) {
@@ -188,7 +222,8 @@ func (run *Run) emitText(delta string, replace bool) {
 		run.text = ""
 	}
 	run.text += delta
-	run.emit("agent", runEvent{Stream: "assistant", Data: streamData{Text: run.text, Delta: delta, Replace: replace}})
+	item := run.ID + ":" + strconv.Itoa(run.tools)
+	run.emit("agent", runEvent{Stream: "assistant", Data: streamData{ItemID: item, Text: run.text, Delta: delta, Replace: replace}})
 	run.emit("chat", runEvent{State: "delta", DeltaText: delta, Replace: replace, Message: assistantSays(run.text)})
 }
 

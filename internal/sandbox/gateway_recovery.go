@@ -46,9 +46,11 @@ func (g *Gateway) Crash() {
 	for _, s := range g.sessions {
 		queue := s.queue
 		s.queue = nil
+		g.freeSlot(s)
 		for _, run := range queue {
 			run.end()
 			switch {
+			case run.job != nil || run.answers != nil: // Restart tells the parent
 			case run.cancel == nil && run.Resumes == "":
 				s.dropped = append(s.dropped, run.pending("interrupted"))
 			case run.doomed == nil:
@@ -60,7 +62,7 @@ func (g *Gateway) Crash() {
 			}
 		}
 	}
-	g.bootID, g.runs, g.ready = uuid.NewString(), map[string]*Run{}, nil
+	g.bootID, g.booted, g.runs, g.ready = uuid.NewString(), time.Now(), map[string]*Run{}, nil
 }
 
 // Restart crashes the gateway if it is up, then starts it on the same address
@@ -70,7 +72,9 @@ func (g *Gateway) Restart() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	var resumes []*Run
+	var interrupted []*job
 	for _, s := range g.sessions {
+		interrupted = append(interrupted, s.jobs...)
 		for _, run := range s.queue {
 			resumes, g.runs[run.ID] = append(resumes, run), run
 		}
@@ -81,6 +85,7 @@ func (g *Gateway) Restart() {
 			g.mu.Lock()
 			defer g.mu.Unlock()
 			g.ready = append(g.ready, resumes...)
+			g.recoverJobs(interrupted)
 			g.schedule()
 		}
 	})

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -12,16 +13,45 @@ import (
 // return when ctx ends, which it does on abort, timeout, crash and Close.
 //
 // An empty reply or NO_REPLY ends the run as incomplete. [ErrTimeout] ends it
-// as timed out, and any other error as a failure of the model's provider.
+// as timed out, [ErrYield] and [ErrCutOff] as they say, and any other error as a failure of the model's provider.
 type Script func(ctx context.Context, run *Run) (reply string, err error)
 
-// ErrTimeout lets a [Script] end a run as though its timeout had passed.
-var ErrTimeout = errors.New("sandbox: run timed out")
+// Ways in which a [Script] can end a run.
+var (
+	// ErrTimeout acts as though the run's timeout had passed.
+	ErrTimeout = errors.New("sandbox: run timed out")
+	// ErrYield calls sessions_yield, to wait for the sub-agents.
+	ErrYield = errors.New("sandbox: run yielded")
+	// ErrCutOff goes with a reply that reached the model's output limit.
+	ErrCutOff = errors.New("sandbox: output limit")
+	// ErrFiltered is the provider's content filter stopping the reply.
+	ErrFiltered = errors.New("sandbox: content filter")
+)
+
+// ProviderError is how the gateway words a provider's HTTP status.
+type ProviderError int
+
+func (status ProviderError) Error() string {
+	switch status {
+	case http.StatusBadRequest:
+		return "LLM request failed: provider rejected the request schema or tool payload."
+	case http.StatusUnauthorized:
+		return "Authentication failed (provider returned HTTP 401)."
+	case http.StatusPaymentRequired:
+		return "⚠️ scripted (m) returned a billing error."
+	case http.StatusNotFound:
+		return "The selected model was not found by the provider."
+	case http.StatusRequestEntityTooLarge:
+		return "Context overflow: prompt too large for the model."
+	}
+	return "LLM request failed: provider returned an internal error."
+}
 
 var (
 	errAborted = errors.New("aborted")
 	errReplay  = errors.New("agent run failed")
 	errNoTools = errors.New("no callable tools remain after resolving explicit tool allowlist")
+	errNoSlot  = errors.New("bundle-mcp: live runtime limit (256) reached")
 	errSkill   = errors.New(`skill "weather" is not available to this agent`)
 )
 
@@ -45,12 +75,17 @@ type Run struct {
 	request *gatewayRequest    // nil for a resume
 	doomed  error              // fails without reaching the script
 	cancel  context.CancelFunc // set once it starts
-	text    string
-	seq     int
-	ended   signal
-	endedAt time.Time
-	place   int // in the order of ending
-	outcome outcome
+	text    string             // of the present message
+	tools   int                // calls so far, each of which ends a message
+	// freesSlot is cleanupBundleMcpOnRunEnd.
+	freesSlot bool
+	// job is set for a sub-agent's run, and answers for the run that hands its result to the parent.
+	job, answers *job
+	seq          int
+	ended        signal
+	endedAt      time.Time
+	place        int // in the order of ending
+	outcome      outcome
 }
 
 // Turn is a finished exchange in a session. A failed one has no Reply.
@@ -65,12 +100,13 @@ type Attachment struct {
 }
 
 const agentFields = "message agentId provider model to replyTo sessionId sessionKey thinking deliver attachments channel " +
-	"timeout lane modelRun promptMode extraSystemPrompt bootstrapContextMode inputProvenance forceRestartSafeTools idempotencyKey label"
+	"timeout lane modelRun promptMode extraSystemPrompt bootstrapContextMode inputProvenance forceRestartSafeTools idempotencyKey label " +
+	"cleanupBundleMcpOnRunEnd"
 
 type agentParams struct {
 	Message, AgentID, SessionKey, IdempotencyKey string
 	ExtraSystemPrompt, Channel, Provider, Model  string
-	Deliver                                      bool
+	Deliver, CleanupBundleMcpOnRunEnd            bool
 	Timeout                                      int
 	Attachments                                  []Attachment
 }
@@ -113,12 +149,16 @@ func (g *Gateway) agent(r *gatewayRequest) *gatewayError {
 	if failure != nil {
 		return failure
 	}
+	if refusal := g.session(key).refusal(); refusal != "" {
+		return invalid(`Session "` + key + `" ` + refusal)
+	}
 	run := &Run{
 		ID: p.IdempotencyKey, AgentID: agent.ID, SessionKey: key, Message: p.Message,
 		ExtraSystemPrompt: p.ExtraSystemPrompt, Attachments: p.Attachments, Timeout: time.Duration(p.Timeout) * time.Second,
-		gateway: g, session: g.session(key), request: r,
+		gateway: g, session: g.session(key), request: r, freesSlot: p.CleanupBundleMcpOnRunEnd,
 	}
-	if agent.NoSkills && strings.Count(p.Message, "$weather") > strings.Count(p.Message, `\$weather`) {
+	scanned := !strings.HasPrefix(p.Message, "/")
+	if agent.NoSkills && scanned && strings.Count(p.Message, "$weather") > strings.Count(p.Message, `\$weather`) {
 		run.doomed = errSkill
 	}
 	if err := g.prepare(run); err != nil {
@@ -171,7 +211,11 @@ func (g *Gateway) schedule() {
 func (g *Gateway) begin(run *Run) {
 	g.running++
 	s := run.session
-	if !s.started[run.ID] {
+	s.used, s.status, s.lastRunID = time.Now(), "running", run.ID
+	if run.doomed == nil && !g.takeSlot(s) {
+		run.doomed = errNoSlot
+	}
+	if !s.started[run.ID] && run.answers == nil { // the history hides the message of a follow-up
 		s.started[run.ID] = true
 		row := historyRow{Role: "user", IdempotencyKey: run.ID + ":user", text: run.Message}
 		if run.Resumes != "" {
@@ -224,6 +268,9 @@ func (g *Gateway) finish(run *Run, reply string, err error) {
 	g.finished++
 	run.place = g.finished
 	run.conclude(reply, err)
+	if run.freesSlot {
+		g.freeSlot(run.session)
+	}
 	if run.request != nil {
 		run.request.respond(run.outcome.final, run.outcome.failure)
 	}
@@ -234,6 +281,7 @@ func (g *Gateway) finish(run *Run, reply string, err error) {
 	} else if s.queue = s.queue[1:]; len(s.queue) > 0 {
 		g.ready = append(g.ready, s.queue[0])
 	}
+	g.settleJobs(run, err)
 	g.schedule()
 }
 

@@ -18,14 +18,22 @@ type session struct {
 	dropped []pendingInput  // inputs that were queued and never ran
 	turns   []Turn
 	queue   []*Run // the first is running, or next to
+	jobs    []*job
+
+	used              time.Time
+	status, lastRunID string
+	archived, hasSlot bool
+	// blocked is why the session takes no more work, in the gateway's words.
+	blocked string
 }
 
 type textBlock struct {
 	Type string `json:"type"`
-	Text string `json:"text"`
+	Text string `json:"text,omitempty"`
+	Alt  string `json:"alt,omitempty"`
 }
 
-func textContent(text string) []textBlock { return []textBlock{{"text", text}} }
+func textContent(text string) []textBlock { return []textBlock{{Type: "text", Text: text}} }
 
 type historyRow struct {
 	Role           string `json:"role"`
@@ -33,6 +41,8 @@ type historyRow struct {
 	Timestamp      int64  `json:"timestamp"`
 	StopReason     string `json:"stopReason,omitempty"`
 	IdempotencyKey string `json:"idempotencyKey,omitempty"`
+	ToolName       string `json:"toolName,omitempty"`
+	IsError        bool   `json:"isError,omitempty"`
 	Provenance     struct {
 		Kind       string `json:"kind"`
 		SourceTool string `json:"sourceTool"`
@@ -48,7 +58,9 @@ type historyRow struct {
 		Seq            int    `json:"seq,omitempty"`
 		Truncated      bool   `json:"truncated,omitempty"`
 	} `json:"__openclaw"`
-	text string
+	text, image string
+	// turns is how many of the session's turns had finished before it.
+	turns int
 }
 
 type pendingInput struct {
@@ -82,14 +94,19 @@ func (row historyRow) withText(maxChars int) historyRow {
 	if row.Meta.Truncated = len(text) < len(row.text); row.Meta.Truncated {
 		text += "\n...(truncated)..."
 	}
-	if row.Content = text; row.Role != "user" {
+	switch {
+	case row.Role == "user":
+		row.Content = text
+	case row.image != "":
+		row.Content = append(textContent(text), textBlock{Type: "image", Alt: row.image})
+	default:
 		row.Content = textContent(text)
 	}
 	return row
 }
 
 func (s *session) append(row historyRow) {
-	row.Timestamp = time.Now().UnixMilli()
+	row.Timestamp, row.turns = time.Now().UnixMilli(), len(s.turns)
 	row.Meta.ID, row.Meta.Seq, row.Meta.IdempotencyKey = uuid.NewString(), len(s.rows)+1, row.IdempotencyKey
 	s.rowByID[row.Meta.ID] = len(s.rows)
 	s.rows = append(s.rows, row)
@@ -97,7 +114,7 @@ func (s *session) append(row historyRow) {
 
 func (g *Gateway) session(key string) *session {
 	if g.sessions[key] == nil {
-		g.sessions[key] = &session{id: uuid.NewString(), rowByID: map[string]int{}, started: map[string]bool{}}
+		g.sessions[key] = &session{id: uuid.NewString(), used: time.Now(), rowByID: map[string]int{}, started: map[string]bool{}}
 	}
 	return g.sessions[key]
 }
@@ -107,6 +124,9 @@ type sessionParams struct {
 	SessionKey, Key, AgentID string
 	RunID, MessageID         string
 	Limit, Offset, MaxChars  int
+
+	EntryID, ExpectedSessionID, ParentSessionKey string
+	Archived, ArchivedOnly, ClearQueued, Fork    bool
 }
 
 func (g *Gateway) decodeSession(r *gatewayRequest, p *sessionParams, fields string) (string, *GatewayAgent, *gatewayError) {
@@ -144,7 +164,15 @@ func (g *Gateway) resolve(key, agentID string) (string, *GatewayAgent, *gatewayE
 }
 
 func (g *Gateway) sessionsCreate(r *gatewayRequest) *gatewayError {
-	key, _, failure := g.decodeSession(r, new(sessionParams), "key agentId label permissionMode")
+	var p sessionParams
+	key, _, failure := g.decodeSession(r, &p, "key agentId label permissionMode parentSessionKey fork")
+	if failure == nil && p.Fork {
+		parent := g.sessions[p.ParentSessionKey]
+		if parent == nil {
+			return invalid("unknown parent session")
+		}
+		g.copySession(key, parent.rows, parent.turns)
+	}
 	if failure == nil {
 		r.respond(struct {
 			OK        bool   `json:"ok"`
@@ -194,7 +222,7 @@ type history struct {
 
 func (g *Gateway) chatHistory(r *gatewayRequest) *gatewayError {
 	var p sessionParams
-	key, _, failure := g.decodeSession(r, &p, "sessionKey agentId limit offset maxChars")
+	key, _, failure := g.decodeSession(r, &p, "sessionKey agentId limit offset maxChars messageId")
 	if failure != nil {
 		return failure
 	}
@@ -204,6 +232,9 @@ func (g *Gateway) chatHistory(r *gatewayRequest) *gatewayError {
 	s := cmp.Or(g.sessions[key], new(session))
 	h := history{SessionKey: key, SessionID: s.id, Messages: []historyRow{}, TotalMessages: len(s.rows)}
 	older := s.rows[:max(0, len(s.rows)-p.Offset)]
+	if i, found := s.rowByID[p.MessageID]; found {
+		older = s.rows[:i+1]
+	}
 	for _, row := range last(older, cmp.Or(p.Limit, 200)) {
 		h.Messages = append(h.Messages, row.withText(cmp.Or(p.MaxChars, historyCut)))
 	}
@@ -238,6 +269,9 @@ func (g *Gateway) chatMessageGet(r *gatewayRequest) *gatewayError {
 	s := cmp.Or(g.sessions[key], new(session))
 	if i, ok := s.rowByID[p.MessageID]; ok {
 		result.OK, result.Message = true, new(s.rows[i].withText(cmp.Or(p.MaxChars, 1_000_000)))
+		if result.Message.Role == "assistant" && result.Message.StopReason == "" { // the text before a tool call is left out
+			result.Message = new(historyRow{Role: "assistant", StopReason: "toolUse"}.withText(0))
+		}
 	} else {
 		result.Reason = "not_found"
 	}

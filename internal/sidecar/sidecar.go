@@ -84,12 +84,14 @@ func Start(options Options) (_ *Sidecar, err error) {
 	}
 
 	parts := server.Options{Settings: settings, Metrics: metrics.New(), Log: log, Demo: options.Demo}
-	parts.Gateway = openclaw.New(openclaw.Options{Settings: settings.Gateway, Guest: settings.Guest, Device: device, Version: version.String(), Log: log})
+	parts.Gateway = openclaw.New(openclaw.Options{
+		Settings: settings.Gateway, Guest: settings.Guest, Device: device, Version: version.String(), Log: log, Journal: s.journal,
+	})
 	s.bridge = bridge.New(bridge.Options{
 		Journal: s.journal, Agent: parts.Gateway, Limits: settings.Limits, Observer: parts.Metrics, Log: log, LogText: settings.Log.MessageText,
 	})
 	parts.Bridge = s.bridge
-	supervisors := []func(context.Context){parts.Gateway.Supervise}
+	supervisors := []func(context.Context){parts.Gateway.Supervise, parts.Gateway.CleanUp}
 	if settings.Hub != nil {
 		parts.Hub = hub.New(*settings.Hub, version.String(), s.bridge, log)
 		s.bridge.Attach(hub.Network, parts.Hub)

@@ -57,8 +57,20 @@ type Turn struct {
 	Trust        Trust
 	// MayHaveStarted says that the gateway may already have this run.
 	MayHaveStarted bool
-	// Prompt builds the message. It is called only if the run must be sent.
-	Prompt func() (string, []Image)
+	// SkipNarration leaves remarks such as "Let me look." out of the answer.
+	SkipNarration bool
+	// Prompt builds the message. It is called only if the run must be sent,
+	// and with a recap only if the session lacks the conversation's history.
+	Prompt func(*Recap) (string, []Image)
 	// OnText receives the answer as it is written. It must not block.
 	OnText func(delta string)
 }
+
+// Recap is what a conversation takes along to a session that has none of its history.
+type Recap struct {
+	// Turns are the last ones that were answered, oldest first.
+	Turns []Exchange
+}
+
+// Exchange is an earlier turn as the agent's session holds it.
+type Exchange struct{ Prompt, Answer string }

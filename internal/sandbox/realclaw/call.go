@@ -13,7 +13,12 @@ const connectParams = `{"minProtocol":4,"maxProtocol":4,"role":"operator","scope
 
 // Call makes one request, with params in JSON, on a socket of its own.
 func (g *Gateway) Call(ctx context.Context, method, params string) (json.RawMessage, error) {
-	socket, response, err := websocket.DefaultDialer.DialContext(ctx, g.URL(), nil)
+	return Call(ctx, g.URL(), g.Token(), method, params)
+}
+
+// Call is [Gateway.Call] for any gateway, the sandbox's too.
+func Call(ctx context.Context, url, token, method, params string) (json.RawMessage, error) {
+	socket, response, err := websocket.DefaultDialer.DialContext(ctx, url, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -23,7 +28,7 @@ func (g *Gateway) Call(ctx context.Context, method, params string) (json.RawMess
 	if _, _, err := socket.ReadMessage(); err != nil { // the challenge
 		return nil, err
 	}
-	if _, err := exchange(socket, "connect", fmt.Sprintf(connectParams, g.Token())); err != nil {
+	if _, err := exchange(socket, "connect", fmt.Sprintf(connectParams, token)); err != nil {
 		return nil, err
 	}
 	return exchange(socket, method, params)

@@ -1,10 +1,14 @@
 package realclaw
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"image"
+	"image/png"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -18,7 +22,7 @@ import (
 // each tool call. ctx ends when the gateway hangs up, as it does on abort.
 type Script func(ctx context.Context, request *Request, reply *Reply)
 
-// Model is a scripted OpenAI-compatible model on loopback.
+// Model is a scripted OpenAI-compatible model on loopback. Asked for an image, it draws a black square.
 type Model struct {
 	Requests sandbox.Log[*Request]
 
@@ -74,6 +78,12 @@ func StartModel(script Script) *Model {
 	m.SetScript(script)
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/chat/completions", m.complete)
+	mux.HandleFunc("POST /v1/images/generations", func(w http.ResponseWriter, _ *http.Request) {
+		var picture bytes.Buffer
+		_ = png.Encode(&picture, image.NewGray(image.Rect(0, 0, 8, 8)))
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = fmt.Fprintf(w, `{"data":[{"b64_json":%s}]}`, mustJSON(picture.Bytes()))
+	})
 	m.server = httptest.NewServer(mux)
 	return m
 }
@@ -155,6 +165,8 @@ type Reply struct {
 	w      http.ResponseWriter
 	calls  int
 	failed bool
+	// finishReason replaces the usual one.
+	finishReason string
 }
 
 type toolCall struct {
@@ -205,11 +217,14 @@ func (r *Reply) Fail(status int) {
 	http.Error(r.w, `{"error":{"message":"scripted failure"}}`, status)
 }
 
+// FinishWith ends the reply for another reason than that it is done, such as length or content_filter.
+func (r *Reply) FinishWith(reason string) { r.finishReason = reason }
+
 func (r *Reply) finish() {
 	if r.failed {
 		return
 	}
-	c := choice{FinishReason: "stop"}
+	c := choice{FinishReason: cmp.Or(r.finishReason, "stop")}
 	if r.calls > 0 {
 		c.FinishReason = "tool_calls"
 	}

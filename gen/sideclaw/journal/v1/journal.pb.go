@@ -706,6 +706,52 @@ func (x *UnpairedMention) GetMessageId() string {
 	return ""
 }
 
+// MovedSession is where a conversation lives after its first session could not go on.
+type MovedSession struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The gateway's session key.
+	Key           string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MovedSession) Reset() {
+	*x = MovedSession{}
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MovedSession) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MovedSession) ProtoMessage() {}
+
+func (x *MovedSession) ProtoReflect() protoreflect.Message {
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MovedSession.ProtoReflect.Descriptor instead.
+func (*MovedSession) Descriptor() ([]byte, []int) {
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *MovedSession) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
 var File_sideclaw_journal_v1_journal_proto protoreflect.FileDescriptor
 
 const file_sideclaw_journal_v1_journal_proto_rawDesc = "" +
@@ -768,7 +814,9 @@ const file_sideclaw_journal_v1_journal_proto_rawDesc = "" +
 	"\x06digest\x18\x01 \x01(\tR\x06digest\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x1d\n" +
 	"\n" +
-	"message_id\x18\x03 \x01(\tR\tmessageIdB@Z>github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1;journalv1b\x06proto3"
+	"message_id\x18\x03 \x01(\tR\tmessageId\" \n" +
+	"\fMovedSession\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03keyB@Z>github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1;journalv1b\x06proto3"
 
 var (
 	file_sideclaw_journal_v1_journal_proto_rawDescOnce sync.Once
@@ -782,7 +830,7 @@ func file_sideclaw_journal_v1_journal_proto_rawDescGZIP() []byte {
 	return file_sideclaw_journal_v1_journal_proto_rawDescData
 }
 
-var file_sideclaw_journal_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_sideclaw_journal_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_sideclaw_journal_v1_journal_proto_goTypes = []any{
 	(*Record)(nil),          // 0: sideclaw.journal.v1.Record
 	(*Input)(nil),           // 1: sideclaw.journal.v1.Input
@@ -791,6 +839,7 @@ var file_sideclaw_journal_v1_journal_proto_goTypes = []any{
 	(*RelayAccount)(nil),    // 4: sideclaw.journal.v1.RelayAccount
 	(*RelayChannel)(nil),    // 5: sideclaw.journal.v1.RelayChannel
 	(*UnpairedMention)(nil), // 6: sideclaw.journal.v1.UnpairedMention
+	(*MovedSession)(nil),    // 7: sideclaw.journal.v1.MovedSession
 }
 var file_sideclaw_journal_v1_journal_proto_depIdxs = []int32{
 	2, // 0: sideclaw.journal.v1.Input.context:type_name -> sideclaw.journal.v1.Section
@@ -814,7 +863,7 @@ func file_sideclaw_journal_v1_journal_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sideclaw_journal_v1_journal_proto_rawDesc), len(file_sideclaw_journal_v1_journal_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,248 @@
+package openclaw
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sideclaw/sideclaw/connectors/link"
+	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
+	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/task"
+	"github.com/sideclaw/sideclaw/internal/text"
+)
+
+const (
+	// movedMark separates a conversation's first session key from what makes a later one unique.
+	movedMark = ":moved-"
+	// maxRecapTurns bounds the earlier turns that are read for a recap, and recapChars each of their messages.
+	maxRecapTurns, recapChars = 40, 100_000
+)
+
+// carryOver is how much of its context a conversation takes to a new session.
+type carryOver string
+
+const (
+	// carryHistory is the gateway's own copy of everything before the turns that failed.
+	carryHistory carryOver = "history"
+	// carryRecap is the text of the last answered turns, without their images and tool results.
+	carryRecap   carryOver = "recap"
+	carryNothing carryOver = "empty"
+)
+
+// move tries a turn in new sessions, with less context each time, because its own session keeps failing.
+// The conversation follows only to one where the model answers, so an outage moves nothing.
+// The sessions' keys derive from the turn, so after a restart the same steps find the same runs.
+type move struct {
+	from    string
+	failure error
+	earlier earlierTurns
+	// steps are those still to try, the present one first.
+	steps []carryOver
+	// entered says that the present step's session exists and is the run's.
+	entered bool
+	// failed are the sessions that did not help.
+	failed []string
+}
+
+func (m *move) current() carryOver { return m.steps[0] }
+
+// recap is what the prompt must make up for, or nil if the session has the conversation's history.
+func (m *move) recap() *task.Recap {
+	switch {
+	case m == nil || m.current() == carryHistory:
+		return nil
+	case m.current() == carryRecap:
+		return &task.Recap{Turns: m.earlier.answered}
+	}
+	return &task.Recap{}
+}
+
+func (r *run) newSessionKey(step carryOver) string {
+	return r.home + movedMark + text.Digest(r.RunID, string(step))[:8]
+}
+
+func homeOf(session string) string {
+	home, _, _ := strings.Cut(session, movedMark)
+	return home
+}
+
+func stateName(home string) string { return "gateway/session/" + home }
+
+// currentSession is where a conversation lives now.
+func (g *Gateway) currentSession(home string) (string, error) {
+	var moved journalv1.MovedSession
+	if err := g.options.Journal.LoadState(stateName(home), &moved); err != nil {
+		return "", fault.New(fault.JournalFailed, "the journal cannot be read: %s", text.Line(err.Error()))
+	}
+	return cmp.Or(moved.Key, home), nil
+}
+
+// earlierTurns is what a session's history shows before the present turn.
+type earlierTurns struct {
+	// failures counts the turns in a row that failed just before it. firstFailed is the message id of the oldest.
+	failures    int
+	firstFailed string
+	lastFailure time.Time
+	// answered are the last turns that did not fail, oldest first.
+	answered []task.Exchange
+}
+
+func (r *run) readEarlierTurns(ctx context.Context, conn *link.Conn) (earlierTurns, error) {
+	var earlier earlierTurns
+	// last is the newest answer or failure of the turn whose message comes next, reading backwards.
+	var last *row
+	err := r.readHistory(ctx, conn, r.session, recapChars, func(page historyPage) bool {
+		for _, row := range slices.Backward(page.Messages) {
+			if last == nil && (row.isFailure() || row.isAnswer()) {
+				last = &row
+			}
+			if !row.startsTurn() {
+				continue
+			}
+			switch {
+			case strings.HasPrefix(row.IdempotencyKey, r.RunID) || last == nil:
+				// A turn with neither was silent or cut short, which shows nothing either way.
+			case last.isAnswer():
+				earlier.answered = append(earlier.answered, task.Exchange{Prompt: row.Content.text, Answer: last.Content.text})
+			case len(earlier.answered) == 0:
+				earlier.failures++
+				earlier.firstFailed = row.Meta.ID
+				if earlier.lastFailure.IsZero() {
+					earlier.lastFailure = time.UnixMilli(last.Time)
+				}
+			}
+			last = nil
+		}
+		return len(earlier.answered) < maxRecapTurns
+	})
+	slices.Reverse(earlier.answered)
+	return earlier, err
+}
+
+// beginMove returns errRunning if the turn will be tried in a new session, and else the failure.
+func (r *run) beginMove(ctx context.Context, conn *link.Conn, failure error) error {
+	why := causeOf(failure)
+	if !slices.Contains([]cause{sessionEnded, sessionPaused, rejected, providerDown, otherFailure}, why) {
+		return failure
+	}
+	found, err := r.trace(ctx, conn)
+	if err != nil || found.acted() {
+		return transientOr(err, failure)
+	}
+	earlier, err := r.readEarlierTurns(ctx, conn)
+	if err != nil {
+		return transientOr(err, failure)
+	}
+	var steps []carryOver
+	switch {
+	case why == sessionPaused:
+		// The provider stopped that conversation on purpose, so none of it goes along.
+		steps = []carryOver{carryNothing}
+	case why == sessionEnded:
+		steps = []carryOver{carryRecap, carryNothing}
+	case why == rejected && earlier.failures > 0,
+		// A fault that spares the agent's other conversations is no outage, whatever it is called.
+		earlier.failures > 1 && r.answeredSince(r.agent, earlier.lastFailure):
+		steps = []carryOver{carryHistory, carryRecap, carryNothing}
+	default:
+		return failure
+	}
+	if len(earlier.answered) == 0 {
+		steps = []carryOver{carryNothing}
+	}
+	r.move = &move{from: r.session, failure: failure, earlier: earlier, steps: steps}
+	return errRunning
+}
+
+// transientOr returns err if it is worth another step, and else the failure that was being looked into.
+func transientOr(err, failure error) error {
+	if isPassing(err) {
+		return err
+	}
+	return failure
+}
+
+// enterNewSession makes the present step's session the run's.
+func (r *run) enterNewSession(ctx context.Context, conn *link.Conn) error {
+	key := r.newSessionKey(r.move.current())
+	existing, err := r.describe(ctx, conn, key)
+	if err != nil {
+		return err
+	}
+	if existing == nil && r.move.current() == carryHistory {
+		err := r.copyHistory(ctx, conn, key)
+		if isPassing(err) || ctx.Err() != nil {
+			return cmp.Or(err, ctx.Err())
+		}
+		if err != nil {
+			r.options.Log.Warn("the gateway could not copy a session", "session", r.move.from, "error", err)
+			r.move.steps = r.move.steps[1:]
+			return errRunning
+		}
+	}
+	r.session, r.generation, r.idle = key, 0, false
+	r.MayHaveStarted, r.move.entered = existing != nil, true
+	return nil
+}
+
+// copyHistory takes two copies. Only the first kind can end at a message, and only the
+// second can have a key of our choosing, by which the gateway knows a channel from a private chat.
+func (r *run) copyHistory(ctx context.Context, conn *link.Conn, key string) error {
+	fork, err := ask[struct {
+		Key string `json:"sessionKey"`
+	}](ctx, r.Gateway, conn, "sessions.fork", sessionParams{SessionKey: r.move.from, EntryID: r.move.earlier.firstFailed})
+	if err != nil {
+		return err
+	}
+	_, err = ask[struct{}](ctx, r.Gateway, conn, "sessions.create", keyParams{Key: key, Parent: fork.Key, Fork: true})
+	r.discard(ctx, conn, fork.Key)
+	return err
+}
+
+// continueMove goes on to the next step after a failure in a new session, or gives up.
+func (r *run) continueMove(ctx context.Context, conn *link.Conn, failure error) error {
+	found, err := r.trace(ctx, conn)
+	if isPassing(err) {
+		return err
+	}
+	if found.acted() {
+		// The provider took this history, and the turn must not run a second time.
+		return cmp.Or(r.finishMove(ctx, conn), failure)
+	}
+	m := r.move
+	m.failed = append(m.failed, r.session)
+	if causeOf(failure) == rejected && len(m.steps) > 1 {
+		m.steps, m.entered = m.steps[1:], false
+		return errRunning
+	}
+	r.discard(ctx, conn, m.failed...)
+	return failure
+}
+
+// finishMove records that the conversation lives in the run's session from now on.
+func (r *run) finishMove(ctx context.Context, conn *link.Conn) error {
+	m := r.move
+	r.move = nil
+	r.options.Journal.SaveState(stateName(r.home), &journalv1.MovedSession{Key: r.session})
+	// The answer's own write will report a journal that fails. Without this record the next turn moves again.
+	_ = r.options.Journal.Commit()
+	r.options.Log.Warn("a conversation moved to a new session", "from", m.from, "to", r.session, "context", string(m.current()), "error", m.failure)
+	r.discard(ctx, conn, m.failed...)
+	return ctx.Err()
+}
+
+// discard deletes sessions that a move made and does not need. One that stays behind does no harm.
+func (r *run) discard(ctx context.Context, conn *link.Conn, keys ...string) {
+	for _, key := range keys {
+		session, err := r.describe(ctx, conn, key)
+		if session != nil {
+			err = r.deleteSession(ctx, conn, *session)
+		}
+		if err != nil {
+			r.options.Log.Warn("could not delete a spare session", "session", key, "error", err)
+		}
+	}
+}

@@ -1,0 +1,147 @@
+package openclaw
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/sideclaw/sideclaw/connectors/link"
+	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/reply"
+	"github.com/sideclaw/sideclaw/internal/text"
+)
+
+// gatewayNotices start the texts that the gateway passes off as the agent's. No field marks them.
+var gatewayNotices = []string{
+	"The tool run finished, but no final summary was produced",
+	"⚠️ Reply truncated at the model's output token limit",
+	"↪️ Model Fallback",
+}
+
+func isGatewayNotice(words string) bool {
+	return slices.ContainsFunc(gatewayNotices, func(notice string) bool { return strings.HasPrefix(words, notice) })
+}
+
+// runResponse is either response to "agent".
+type runResponse struct {
+	Status     string `json:"status"`
+	Summary    string `json:"summary"`
+	StopReason string `json:"stopReason"`
+	Result     struct {
+		Payloads []struct {
+			Text        string   `json:"text"`
+			MediaURL    string   `json:"mediaUrl"`
+			MediaURLs   []string `json:"mediaUrls"`
+			IsError     bool     `json:"isError"`
+			IsReasoning bool     `json:"isReasoning"`
+		} `json:"payloads"`
+		Meta struct {
+			Aborted     bool   `json:"aborted"`
+			Yielded     bool   `json:"yielded"`
+			StopReason  string `json:"stopReason"`
+			RawText     string `json:"finalAssistantRawText"`
+			ToolSummary struct {
+				Calls int `json:"calls"`
+			} `json:"toolSummary"`
+			Error struct {
+				Kind    string `json:"kind"`
+				Message string `json:"message"`
+			} `json:"error"`
+		} `json:"meta"`
+	} `json:"result"`
+}
+
+// result is what is known of a run that has ended well.
+type result struct {
+	// messages are those of the final response, which leaves out all that came before a tool call.
+	messages []reply.Message
+	// whole says that the run used no tool, so the final response is all there is.
+	whole bool
+}
+
+// resultOf reads a final response. Failures come in several shapes, some with ok:true and a text.
+func (r *run) resultOf(final runResponse) (*result, error) {
+	meta := final.Result.Meta
+	ended := &result{whole: meta.ToolSummary.Calls == 0 && !meta.Yielded && !r.stream.sawTool()}
+	var errorTexts []string
+	for _, payload := range final.Result.Payloads {
+		switch {
+		case payload.IsError:
+			errorTexts = append(errorTexts, payload.Text)
+		case !payload.IsReasoning && !isGatewayNotice(payload.Text):
+			files := append(payload.MediaURLs, payload.MediaURL)
+			ended.messages = append(ended.messages, reply.Message{Text: payload.Text, Files: files})
+		}
+	}
+	switch {
+	case meta.Error.Kind == "incomplete_turn" && text.IsSilence(meta.RawText) && isEmptyReply(meta.Error.Message):
+		ended.messages = nil
+		return ended, nil
+	case final.Summary == "aborted":
+		return nil, errAborted
+	case final.Status == "timeout":
+		return nil, fault.New(fault.Timeout, "the gateway ended the run")
+	case final.Status != "ok" || meta.Aborted || meta.StopReason == "error" || len(errorTexts) > 0 && len(ended.messages) == 0:
+		return nil, errors.New(r.scrub(cmp.Or(strings.Join(errorTexts, " "), final.Summary, final.Status)))
+	}
+	if meta.StopReason == "length" && len(ended.messages) > 0 {
+		ended.messages[len(ended.messages)-1].CutOff = true
+	}
+	return ended, nil
+}
+
+// isEmptyReply tells a model that chose to say nothing from one that its provider stopped, as a content filter does.
+func isEmptyReply(problem string) bool {
+	return problem == "" || strings.Contains(problem, "couldn't generate a response")
+}
+
+// answer is all that the agent said in a turn whose own run has ended. It waits for what that run left going.
+func (r *run) answer(ctx context.Context, conn *link.Conn) (string, error) {
+	if r.result.whole {
+		return reply.Reply{Messages: r.result.messages}.Text(r.SkipNarration), nil
+	}
+	found, err := r.awaitBackground(ctx, conn)
+	if err != nil {
+		return "", err
+	}
+	said, err := r.readReply(ctx, conn, found)
+	if err != nil {
+		return "", err
+	}
+	if !found.lastOwn().isAnswer() {
+		// A runtime need not keep its answer in the gateway's history.
+		said.Messages = append(said.Messages, r.result.messages...)
+	}
+	for _, message := range r.result.messages {
+		// What a tool attaches is in the final response alone.
+		said.Files = append(said.Files, message.Files...)
+	}
+	r.background.addTo(&said, found)
+	r.recordApprovals(found.rows)
+	if found.hasOtherRuns() {
+		// The runs that the gateway starts by itself keep their MCP slot. A failure only leaves it taken.
+		_ = r.freeSlot(ctx, conn, r.session)
+	}
+	return said.Text(r.SkipNarration), nil
+}
+
+// readReply gathers the agent's messages from a turn's rows.
+func (r *run) readReply(ctx context.Context, conn *link.Conn, found trace) (reply.Reply, error) {
+	var said reply.Reply
+	for _, row := range found.rows {
+		if !row.isAgents() {
+			continue
+		}
+		whole, err := r.wholeRow(ctx, conn, row)
+		if err != nil {
+			return said, err
+		}
+		said.Messages = append(said.Messages, reply.Message{
+			Text: whole.Content.text, Files: whole.Content.files, Raw: true,
+			BeforeTool: !row.isAnswer(), CutOff: row.StopReason == "length" || whole.Meta.Truncated,
+		})
+	}
+	return said, nil
+}
