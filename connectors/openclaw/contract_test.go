@@ -46,17 +46,16 @@ func TestContractOnTheSandbox(t *testing.T) {
 }
 
 func (s subject) options(t *testing.T, stateDir string) openclaw.Options {
+	records := rig.Must(journal.Open(t.TempDir(), journal.DefaultRetention))(t)
+	t.Cleanup(func() { _ = records.Close() })
 	return openclaw.Options{
 		Settings: config.Gateway{URL: s.url, Token: secret.Literal(s.token)}, Guest: config.Guest{Agent: "guest"},
-		Device: rig.Must(openclaw.LoadDevice(stateDir))(t), Log: slog.New(slog.DiscardHandler),
+		Device: rig.Must(openclaw.LoadDevice(stateDir))(t), Log: slog.New(slog.DiscardHandler), Journal: records,
 	}
 }
 
 func (s subject) connect(t *testing.T, stateDir string) *openclaw.Gateway {
-	options := s.options(t, stateDir)
-	options.Journal = rig.Must(journal.Open(t.TempDir(), journal.DefaultRetention))(t)
-	t.Cleanup(func() { _ = options.Journal.Close() })
-	gateway, stopped := openclaw.New(options), make(chan struct{})
+	gateway, stopped := openclaw.New(s.options(t, stateDir)), make(chan struct{})
 	go func() {
 		gateway.Supervise(t.Context())
 		close(stopped)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/guestpolicy"
 )
 
 const (
@@ -62,6 +63,10 @@ func (r *run) recordOutcome(ctx context.Context, failure error) {
 	if failure == nil {
 		health.lastAnswer, health.failures, health.problem = time.Now(), 0, nil
 		return
+	}
+	isToolsMissing := func(p fault.Problem) bool { return p.Code == guestpolicy.ToolsMissing }
+	if why == noTools && r.Trust.IsGuest() && slices.ContainsFunc(r.guest.problems, isToolsMissing) {
+		return // the guest's check names the cause, and sees when it is fixed
 	}
 	health.failures++
 	problem, known := problemOf(why, r.agent)

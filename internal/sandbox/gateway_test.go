@@ -86,7 +86,7 @@ func TestGatewayRefusals(t *testing.T) {
 func TestGatewayOutcomes(t *testing.T) {
 	c := connect(t, startGateway(t), 1)
 	for message, want := range map[string]string{
-		"<think>hm</think>yes\nMEDIA:/a.png": `{"text":"yes","mediaUrl":"/a.png"}`,
+		"<think>hm</think>yes\nMEDIA:/a.png": `{"text":"yes","mediaUrls":["/a.png"]}`,
 		"NO_REPLY":                           "incomplete_turn",
 		"fail":                               `"ok":false`,
 	} {

@@ -37,7 +37,10 @@ func TestStatusFollowsTheGuestWhileNoStrangerWrites(t *testing.T) {
 			equal(t, "meanwhile", strangerGets(r), neutralWords)
 			equal(t, "runs through a CLI", r.Gateway.Programs.Len(), 0)
 			configureGateway(r, "")
-			r.Until("the problem clears", func() bool { return len(r.Status().Problems) == 0 })
+			r.Until("the problem clears", func() bool {
+				status := r.Status()
+				return status != nil && len(status.Problems) == 0
+			})
 		})
 	}
 }
