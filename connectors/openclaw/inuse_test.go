@@ -2,6 +2,7 @@ package openclaw_test
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -66,9 +67,7 @@ func (g installation) sideclaw(t *testing.T) *rig.Rig {
 	r := rig.New(t, stage.Options{})
 	r.Env["OPENCLAW_GATEWAY_URL"], r.Env["OPENCLAW_GATEWAY_TOKEN"] = g.url, g.token
 	r.Env["ARP_TRUSTED_CHANNELS"] = r.Channel.ID
-	for name, value := range g.env {
-		r.Env[name] = value
-	}
+	maps.Copy(r.Env, g.env)
 	return r
 }
 

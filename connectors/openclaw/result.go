@@ -71,7 +71,7 @@ func (r *run) resultOf(final runResponse) (*result, error) {
 		case payload.IsError:
 			errorTexts = append(errorTexts, payload.Text)
 		case !payload.IsReasoning && !isGatewayNotice(payload.Text):
-			files := append(payload.MediaURLs, payload.MediaURL)
+			files := slices.Concat(payload.MediaURLs, []string{payload.MediaURL})
 			ended.messages = append(ended.messages, reply.Message{Text: payload.Text, Files: files})
 		}
 	}

@@ -91,8 +91,8 @@ func TestComposedTaskPutsContextFirstAndStandingContextOnce(t *testing.T) {
 	contains(t, "the first prompt", first, "RULES", "WHO", "HOW", "NEXT", "BE KIND")
 	contains(t, "the second prompt", second, "HOW", "NEXT")
 	lacks(t, "the second prompt", second, "RULES", "WHO", "ignored")
-	if !strings.HasSuffix(first, `/new \$weather BODY`) || strings.HasPrefix(first, "/") {
-		t.Errorf("the message is not last and disarmed:\n%s", first)
+	if !strings.HasSuffix(first, `/new $weather BODY`) || !strings.HasPrefix(first, "// A message") {
+		t.Errorf("the message is not last and unchanged, behind a start that calls no skill:\n%s", first)
 	}
 }
 
