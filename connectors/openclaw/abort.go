@@ -71,7 +71,7 @@ func (r *run) abort(ctx context.Context, conn *link.Conn) (bool, error) {
 			return aborted, err
 		}
 	}
-	if found.active && !isFollowUp(found.activeID) {
+	if found.active && !isFollowUp(found.activeID) && !found.lastOwn().endsRun() {
 		return r.abortRun(ctx, conn, r.session, cmp.Or(found.activeID, found.runID))
 	}
 	if err := r.abortBackground(ctx, conn, found); err != nil {

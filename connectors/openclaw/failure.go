@@ -43,6 +43,8 @@ var causePhrases = []struct {
 	{noTools, []string{"no callable tools remain"}},
 	// The gateway does not say which of the two it was when it has disabled a key.
 	{noCredit, []string{"billing error", "billing issue", "auth/billing failure", "(billing)", "http 402"}},
+	// The provider's own words follow these, and may hold any of the phrases below.
+	{rejected, []string{"llm request rejected:"}},
 	{badCredentials, []string{"authentication", "api key", "auth profile", "(auth)", "(auth_permanent)", "http 401", "http 403"}},
 	{unknownModel, []string{"model was not found", "model not found", "unknown model", "configured model is unavailable", "(model_not_found)"}},
 	{providerDown, []string{

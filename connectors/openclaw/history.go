@@ -31,9 +31,14 @@ type row struct {
 	ToolName       string  `json:"toolName"`
 	IsError        bool    `json:"isError"`
 	Provenance     struct {
-		Kind       string `json:"kind"`
 		SourceTool string `json:"sourceTool"`
 	} `json:"provenance"`
+	// Delivery holds the text that the agent marked to be spoken, which is then not in Content.
+	Delivery struct {
+		Speech struct {
+			Text string `json:"text"`
+		} `json:"tts"`
+	} `json:"openclawDelivery"`
 	// An aborted half answer has the stop reason of a whole one.
 	Abort struct {
 		Aborted bool `json:"aborted"`
@@ -81,11 +86,20 @@ func (c *content) UnmarshalJSON(data []byte) error {
 	return err
 }
 
+// words is a row's text, followed by what the agent wanted spoken, since only text is sent.
+func (r row) words() string {
+	spoken := r.Delivery.Speech.Text
+	if strings.Contains(r.Content.text, spoken) {
+		return r.Content.text
+	}
+	return strings.TrimSpace(r.Content.text) + "\n\n" + spoken
+}
+
 // startsTurn is false for the rows with which the gateway resumes a turn, or hands it a result.
 func (r row) startsTurn() bool {
 	source := r.Provenance.SourceTool
-	fromGateway := source == "main_session_restart_recovery" || strings.HasPrefix(source, "subagent_") || strings.HasSuffix(source, "_generate")
-	return r.Role == "user" && !fromGateway
+	isResult := strings.HasPrefix(source, "subagent_") || strings.HasSuffix(source, "_generate")
+	return r.Role == "user" && source != "main_session_restart_recovery" && !isResult
 }
 
 func (r row) isFailure() bool {
@@ -202,7 +216,8 @@ func (r *run) trace(ctx context.Context, conn *link.Conn) (trace, error) {
 				return false
 			default:
 				// Someone else wrote to the session. What followed is theirs, but for the results of background work.
-				found = trace{closed: true, rows: slices.DeleteFunc(found.rows, func(later row) bool { return !isFollowUp(later.Meta.RunID) })}
+				isTheirs := func(later row) bool { return !isFollowUp(later.Meta.RunID) }
+				found = trace{closed: true, rows: slices.DeleteFunc(found.rows, isTheirs)}
 			}
 		}
 		return true

@@ -271,7 +271,7 @@ func TestAFaultOfOneConversationAloneIsNoOutage(t *testing.T) {
 	sessions := len(r.Gateway.SessionKeys())
 	// Once named, this plan fails every request of its session that has no newer one with steps left.
 	r.Ask(saying(chat, model.plan(step{status: 500, repeat: true}).name))
-	for range 3 {
+	for range 2 {
 		if end := r.Ask(saying(chat, "hello")); end.State != "failed" || len(r.Gateway.SessionKeys()) > sessions+1 || !hasProblem(r, "model_unavailable") {
 			t.Fatalf("%s, with the sessions %v", end.State, r.Gateway.SessionKeys())
 		}
@@ -281,6 +281,26 @@ func TestAFaultOfOneConversationAloneIsNoOutage(t *testing.T) {
 	if !strings.Contains(model.recall(r, chat), "plum") {
 		t.Error("the conversation lost its context")
 	}
+}
+
+func TestAnOnlyConversationGetsPastAFaultOfItsOwnAndNotPastAnOutage(t *testing.T) {
+	r, model := sandboxInUse(t, sandbox.GatewayOptions{})
+	chat := newChat()
+	r.Start().WaitConnected().Ask(saying(chat, "the word is plum"))
+	first := r.Gateway.Runs.All()[0].SessionKey
+	model.setOutage(503)
+	for range 6 {
+		r.Ask(saying(chat, "hello"))
+	}
+	model.setOutage(0)
+	if seen, runs := model.recall(r, chat), r.Gateway.Runs.All(); !strings.Contains(seen, "plum") || runs[len(runs)-1].SessionKey != first {
+		t.Errorf("after the outage the model saw %s", seen)
+	}
+	r.Ask(saying(chat, model.plan(step{status: 500, repeat: true}).name))
+	for range 3 {
+		r.Ask(saying(chat, "hello"))
+	}
+	wantAnswer(t, r.Ask(saying(chat, "hello")), "No plan.")
 }
 
 func TestACancelReachesATurnInItsNewSession(t *testing.T) {

@@ -115,6 +115,7 @@ func (g installation) testAnswers(t *testing.T) {
 		{"a file alone", []step{{say: "MEDIA:/home/owner/a.png"}}, notSent + "a.png]", ""},
 		{"a file before a tool call", []step{{say: "A chart.\nMEDIA:/home/owner/a.png", tool: "read"}, {say: "See ![it](/home/owner/b.png)"}},
 			"A chart.\n\nSee it\n\n" + notSent + "a.png, b.png]", ""},
+		{"text to be spoken", []step{{say: "Listen. [[tts:text]]It is 42.[[/tts:text]]"}}, "Listen.\n\nIt is 42.", ""},
 		{"the output limit", []step{{say: "Half of", finish: "length"}}, "Half of\n\n[The answer was cut off at a length limit.]", ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {

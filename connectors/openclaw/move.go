@@ -19,6 +19,8 @@ const (
 	movedMark = ":moved-"
 	// maxRecapTurns bounds the earlier turns that are read for a recap, and recapChars each of their messages.
 	maxRecapTurns, recapChars = 40, 100_000
+	// tryMoveEvery is after how many failures in a row a new session is tried with no other sign that it would help.
+	tryMoveEvery = 5
 )
 
 // carryOver is how much of its context a conversation takes to a new session.
@@ -143,9 +145,7 @@ func (r *run) beginMove(ctx context.Context, conn *link.Conn, failure error) err
 		steps = []carryOver{carryNothing}
 	case why == sessionEnded:
 		steps = []carryOver{carryRecap, carryNothing}
-	case why == rejected && earlier.failures > 0,
-		// A fault that spares the agent's other conversations is no outage, whatever it is called.
-		earlier.failures > 1 && r.answeredSince(r.agent, earlier.lastFailure):
+	case why == rejected && earlier.failures > 0, r.isSessionSuspect(earlier):
 		steps = []carryOver{carryHistory, carryRecap, carryNothing}
 	default:
 		return failure
@@ -155,6 +155,13 @@ func (r *run) beginMove(ctx context.Context, conn *link.Conn, failure error) err
 	}
 	r.move = &move{from: r.session, failure: failure, earlier: earlier, steps: steps}
 	return errRunning
+}
+
+// isSessionSuspect reports whether failures that are not called rejections may lie in the session all the same.
+// One that spares the agent's other conversations is no outage. Without others to go by, a try now and then finds out.
+func (r *run) isSessionSuspect(earlier earlierTurns) bool {
+	failures := earlier.failures + 1
+	return failures >= 3 && r.answeredSince(r.agent, earlier.lastFailure) || failures%tryMoveEvery == 0
 }
 
 // transientOr returns err if it is worth another step, and else the failure that was being looked into.

@@ -57,14 +57,14 @@ type runResponse struct {
 type result struct {
 	// messages are those of the final response, which leaves out all that came before a tool call.
 	messages []reply.Message
-	// whole says that the run used no tool, so the final response is all there is.
+	// whole says that the final response is all there is, as it is for most runs without a tool call.
 	whole bool
 }
 
 // resultOf reads a final response. Failures come in several shapes, some with ok:true and a text.
 func (r *run) resultOf(final runResponse) (*result, error) {
 	meta := final.Result.Meta
-	ended := &result{whole: meta.ToolSummary.Calls == 0 && !meta.Yielded && !r.stream.sawTool()}
+	ended := &result{whole: meta.ToolSummary.Calls == 0 && !meta.Yielded && !r.stream.needsHistory()}
 	var errorTexts []string
 	for _, payload := range final.Result.Payloads {
 		switch {
@@ -106,6 +106,9 @@ func (r *run) answer(ctx context.Context, conn *link.Conn) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if found.runID == "" && len(r.result.messages) == 0 {
+		return "", errors.New("its answer is neither in the final response nor in the session's history")
+	}
 	said, err := r.readReply(ctx, conn, found)
 	if err != nil {
 		return "", err
@@ -139,7 +142,7 @@ func (r *run) readReply(ctx context.Context, conn *link.Conn, found trace) (repl
 			return said, err
 		}
 		said.Messages = append(said.Messages, reply.Message{
-			Text: whole.Content.text, Files: whole.Content.files, Raw: true,
+			Text: whole.words(), Files: whole.Content.files, Raw: true,
 			BeforeTool: !row.isAnswer(), CutOff: row.StopReason == "length" || whole.Meta.Truncated,
 		})
 	}

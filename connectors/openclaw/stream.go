@@ -1,6 +1,7 @@
 package openclaw
 
 import (
+	"strings"
 	"sync/atomic"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
@@ -33,11 +34,13 @@ type stream struct {
 	item string
 	// begun says that the turn's own run has started. A follow-up before that is an earlier turn's.
 	begun bool
-	// acted says that the model has written something or used a tool, and usedTool the latter.
-	acted, usedTool atomic.Bool
+	// acted says that the model has written something or used a tool.
+	acted atomic.Bool
+	// partial says that the final response will lack something: the text before a tool call, or text to be spoken.
+	partial atomic.Bool
 }
 
-func (s *stream) sawTool() bool { return s != nil && s.usedTool.Load() }
+func (s *stream) needsHistory() bool { return s != nil && s.partial.Load() }
 
 // listen sends the events of the run that is about to start to the turn.
 func (r *run) listen(conn *link.Conn) {
@@ -71,13 +74,16 @@ func (s *stream) handle(event agentEvent) {
 		}
 		s.item = data.ItemID
 		s.text.Update(data.Text)
+		if strings.Contains(data.Text, "[[tts") {
+			s.partial.Store(true)
+		}
 	case event.Stream == "item" && data.Kind == "preamble" && data.Phase == "end":
 		// Text that comes at once with its tool call has no assistant event.
 		s.text.Complete(data.Preamble)
 	case event.Stream == "lifecycle" && data.Phase == "end":
 		s.text.Flush()
 	case event.Stream == "item" && data.Kind == "tool":
-		s.usedTool.Store(true)
+		s.partial.Store(true)
 		if data.Phase == "start" {
 			s.text.Flush()
 		}

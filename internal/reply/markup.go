@@ -40,9 +40,9 @@ func (o outsideCode) replace(words string, change func(match string, groups []st
 const reasoningTag = `(?:antml:|mm:)?(?:think(?:ing)?|thought|reasoning|antthinking)\b[^<>]*>`
 
 var markup = newOutsideCode(`(?is:<\s*` + reasoningTag + `.*?(?:<\s*/\s*` + reasoningTag + `|\z)|</?final>` +
-	`|\[\[\s*(?:reply_to|audio_as_voice)[^\]\n]*\]\])`)
+	`|\[\[tts:text\]\].*?\[\[/tts:text\]\]|\[\[\s*(?:reply_to|audio_as_voice|/?tts\b)[^\]\n]*\]\])`)
 
-// withoutMarkup removes what the gateway removes from a final response: reasoning and reply tags.
+// withoutMarkup removes what the gateway removes from a final response: reasoning, reply tags, and what is meant to be spoken.
 func withoutMarkup(raw string) string {
 	if !strings.ContainsAny(raw, "<[") {
 		return raw

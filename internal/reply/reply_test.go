@@ -105,7 +105,7 @@ func streamOf(random *rand.Rand, messages ...string) string {
 var streamCases = map[string]string{
 	"NO_REPLY": "", " no_reply.": "", "**NO_REPLY**": "", "Done.\nNO_REPLY": "Done.",
 	"<think>secret</think>Hello": "", "Hi < Thinking >secret": "Hi", "Hi\n  media: /secret": "Hi", "See MEDIA:/secret": "See", "[[ reply_to:7 ]] Hi": "",
-	"See ![it](/secret.png) now": "See", "See [it](~/secret) now": "See", "Hi [embed ref=\"x\" /]": "Hi", "Hi! [a](https://example.com) b!": "Hi! [a](https://example.com) b!",
+	"Hi [[tts:text]]aloud[[/tts:text]]": "Hi", "See ![it](/secret.png) now": "See", "See [it](~/secret) now": "See", "Hi [embed ref=\"x\" /]": "Hi", "Hi! [a](https://example.com) b!": "Hi! [a](https://example.com) b!",
 	"No.": "No.", "NOTE: a < b, [[x]] and <b>": "NOTE: a < b, [[x]] and <b>", "On social media: yes": "On social media: yes", "🦀 größe 漢字": "🦀 größe 漢字",
 }
 

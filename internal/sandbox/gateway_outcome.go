@@ -72,6 +72,13 @@ var markup = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?s:<think>.*?</think>)|\[\[reply_to[^\]]*\]\]|(?m:^MEDIA: *(.*)\n?)`)
 })
 
+// takeSpeech splits off the text that is meant to be spoken, which only the stream and a field of the history keep.
+func takeSpeech(reply string) (written, spoken string) {
+	before, rest, _ := strings.Cut(reply, "[[tts:text]]")
+	spoken, after, _ := strings.Cut(rest, "[[/tts:text]]")
+	return before + after, spoken
+}
+
 func cleanReply(reply string) runPayload {
 	var payload runPayload
 	if strings.Contains(reply, "<think>") || strings.Contains(reply, "[[") || strings.Contains(reply, "MEDIA:") {
@@ -94,6 +101,7 @@ func (run *Run) conclude(reply string, err error) {
 	canned := func(text string) { final.Result.Payloads = []runPayload{{Text: "⚠️ " + text, IsError: true}} }
 	row := historyRow{Role: "assistant", StopReason: "error", IdempotencyKey: run.ID + ":terminal-error"}
 	row.Meta.RunID = run.ID
+	reply, row.Delivery.TTS.Text = takeSpeech(reply)
 	state, turn, payload := "error", Turn{Message: run.Message}, cleanReply(reply)
 	silent := strings.EqualFold(payload.Text, "NO_REPLY") || payload.Text == "" && payload.MediaURLs == nil
 	final.Result.Meta.Tools.Calls = run.tools

@@ -47,6 +47,11 @@ type historyRow struct {
 		Kind       string `json:"kind"`
 		SourceTool string `json:"sourceTool"`
 	} `json:"provenance,omitzero"`
+	Delivery struct {
+		TTS struct {
+			Text string `json:"text"`
+		} `json:"tts"`
+	} `json:"openclawDelivery,omitzero"`
 	Abort struct {
 		Aborted bool   `json:"aborted"`
 		RunID   string `json:"runId"`
