@@ -36,7 +36,7 @@ func (g *Gateway) Abort(turn task.Turn) {
 				return
 			}
 			done, err := r.abort(ctx, conn)
-			if done || !isPassing(err) && min(time.Since(began), time.Since(conn.UpSince())) > resumeWait {
+			if done || !isTransient(err) && min(time.Since(began), time.Since(conn.UpSince())) > resumeWait {
 				return
 			}
 			link.Sleep(ctx, delay)
@@ -57,7 +57,7 @@ func (r *run) abort(ctx context.Context, conn *link.Conn) (bool, error) {
 		return false, err
 	}
 	aborted, err := r.abortRun(ctx, conn, r.session, r.RunID)
-	if aborted || isPassing(err) {
+	if aborted || isTransient(err) {
 		return aborted, err
 	}
 	// After a restart the turn goes on under another id.
@@ -91,9 +91,9 @@ func (r *run) abortRun(ctx context.Context, conn *link.Conn, session, runID stri
 
 // abortMove ends the turn if it is being tried in a new session.
 func (r *run) abortMove(ctx context.Context, conn *link.Conn) (bool, error) {
-	for _, step := range []carryOver{carryHistory, carryRecap, carryNothing} {
+	for _, step := range allSteps {
 		aborted, err := r.abortRun(ctx, conn, r.newSessionKey(step), r.RunID+"-"+string(step))
-		if aborted || isPassing(err) {
+		if aborted || isTransient(err) {
 			return aborted, err
 		}
 	}

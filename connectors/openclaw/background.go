@@ -19,6 +19,7 @@ type job struct {
 	ID       string `json:"id"`
 	RunID    string `json:"runId"`
 	Kind     string `json:"kind"`
+	Session  string `json:"childSessionKey"`
 	Status   string `json:"status"`
 	Delivery string `json:"deliveryStatus"`
 	Error    string `json:"error"`
@@ -38,6 +39,11 @@ func (j job) isOwed() bool {
 
 func (j job) isLost() bool { return j.Delivery == "failed" || j.Delivery == "parent_missing" }
 
+// isNamedBy reports whether a run is the one that hands the agent this job's result.
+func (j job) isNamedBy(runID string) bool {
+	return isFollowUp(runID) && (strings.Contains(runID, j.RunID) || strings.Contains(runID, j.ID))
+}
+
 func (g *Gateway) jobs(ctx context.Context, conn *link.Conn, session string) ([]job, error) {
 	list, err := ask[struct {
 		Tasks []job `json:"tasks"`
@@ -47,25 +53,41 @@ func (g *Gateway) jobs(ctx context.Context, conn *link.Conn, session string) ([]
 
 // backgroundWork is what a turn has left going on the gateway.
 type backgroundWork struct {
-	// since is the gateway's time of the turn's start, once it is known. Older jobs are other turns'.
+	// since is the gateway's time of the turn's start, once it is known.
 	since int64
-	jobs  []job
-	// seen holds the jobs whose result the agent has had, whether or not it said anything.
-	seen map[string]bool
+	// jobs are this turn's, and older those of earlier turns.
+	jobs, older []job
+	// seen holds the ids of the jobs whose result the agent has had, whether or not it said anything.
+	seen []string
 }
 
-// set keeps the jobs of this turn whose results are for the agent.
+// set keeps the jobs whose results are for the agent.
 func (w *backgroundWork) set(jobs []job) {
-	w.jobs = slices.DeleteFunc(jobs, func(j job) bool {
-		return j.Created < w.since || !j.makesMedia() && cmp.Or(j.Delivery, "not_applicable") == "not_applicable"
-	})
+	w.jobs, w.older = nil, nil
+	for _, j := range jobs {
+		switch {
+		case !j.makesMedia() && cmp.Or(j.Delivery, "not_applicable") == "not_applicable":
+		case j.Created < w.since:
+			w.older = append(w.older, j)
+		default:
+			w.jobs = append(w.jobs, j)
+		}
+	}
 }
+
+// isEarlierTurns reports whether a row answers only the work of an earlier turn, such as one that was canceled.
+func (w *backgroundWork) isEarlierTurns(r row) bool {
+	isNamed := func(j job) bool { return j.isNamedBy(r.Meta.RunID) }
+	return slices.ContainsFunc(w.older, isNamed) && !slices.ContainsFunc(w.jobs, isNamed)
+}
+
+func (w *backgroundWork) isSeen(j job) bool { return slices.Contains(w.seen, j.ID) }
 
 func (w *backgroundWork) isWaiting() bool {
-	return slices.ContainsFunc(w.jobs, func(j job) bool { return j.isOwed() && !w.seen[j.ID] })
+	return slices.ContainsFunc(w.jobs, func(j job) bool { return j.isOwed() && !w.isSeen(j) })
 }
 
-// awaitBackground returns the turn's rows once the agent has had every result that it is owed, and errRunning before.
+// awaitBackground returns the turn's rows once the agent has had every result that it is owed, and errUnfinished before.
 func (r *run) awaitBackground(ctx context.Context, conn *link.Conn) (trace, error) {
 	work := &r.background
 	// The jobs are read before the rows, so that a delivered result is in them.
@@ -78,7 +100,7 @@ func (r *run) awaitBackground(ctx context.Context, conn *link.Conn) (trace, erro
 		return trace{}, err
 	}
 	if work.since != 0 && work.isWaiting() {
-		return trace{}, errRunning
+		return trace{}, errUnfinished
 	}
 	found, err := r.trace(ctx, conn)
 	if err != nil || found.runID == "" {
@@ -86,12 +108,13 @@ func (r *run) awaitBackground(ctx context.Context, conn *link.Conn) (trace, erro
 		return found, err
 	}
 	work.since = found.began
-	work.set(work.jobs)
+	work.set(jobs)
+	found.rows = slices.DeleteFunc(found.rows, work.isEarlierTurns)
 	if work.isWaiting() || len(work.jobs) > 0 && found.active {
-		return trace{}, errRunning
+		return trace{}, errUnfinished
 	}
 	for _, j := range work.jobs {
-		if j.isLost() && !work.seen[j.ID] {
+		if j.isLost() && !work.isSeen(j) {
 			return trace{}, fmt.Errorf("the agent could not answer its sub-agent's result: %s", r.scrub(cmp.Or(j.Error, j.Delivery)))
 		}
 	}
@@ -102,23 +125,32 @@ func (r *run) awaitBackground(ctx context.Context, conn *link.Conn) (trace, erro
 // counts those as not delivered, and would keep the turn waiting for half an hour.
 func (r *run) noteSeen(ctx context.Context, conn *link.Conn) error {
 	work := &r.background
-	unconfirmed := func(j job) bool { return !j.isRunning() && (j.isOwed() || j.isLost()) }
-	if !slices.ContainsFunc(work.jobs, unconfirmed) {
-		return nil
-	}
-	session, err := r.describe(ctx, conn, r.session)
-	if err != nil || session == nil || session.Status != "done" || session.HasActiveRun {
-		return err
-	}
-	if work.seen == nil {
-		work.seen = map[string]bool{}
-	}
 	for _, j := range work.jobs {
-		if unconfirmed(j) && strings.Contains(session.LastRunID, j.RunID) {
-			work.seen[j.ID] = true
+		if j.isRunning() || work.isSeen(j) || !j.isOwed() && !j.isLost() {
+			continue
+		}
+		seen, err := r.hasSeen(ctx, conn, j)
+		if err != nil {
+			return err
+		}
+		if seen {
+			work.seen = append(work.seen, j.ID)
+			return errUnfinished // that run may have started more work since the jobs were read
 		}
 	}
 	return nil
+}
+
+// hasSeen reports whether a run that handed the agent a job's result has ended well.
+func (r *run) hasSeen(ctx context.Context, conn *link.Conn, j job) (bool, error) {
+	// A result that is handed over by itself has a run id that can be worked out.
+	end, err := r.wait(ctx, conn, "announce:v1:"+j.Session+":"+j.RunID, 0)
+	if err != nil || end.Status == "ok" {
+		return err == nil, err
+	}
+	// After a yield all results come in one run, which is then the session's last.
+	session, err := r.describe(ctx, conn, r.session)
+	return session != nil && session.Status == "done" && !session.HasActiveRun && j.isNamedBy(session.LastRunID), err
 }
 
 // addTo tells the sender of the results that the agent's words do not carry.
@@ -129,7 +161,7 @@ func (w *backgroundWork) addTo(said *reply.Reply, found trace) {
 		switch {
 		case j.makesMedia() && j.Status == "completed" && !hasFiles:
 			said.Files = append(said.Files, "generated "+strings.TrimSuffix(j.Kind, "_generation"))
-		case w.seen[j.ID] && !spokeSince:
+		case w.isSeen(j) && !spokeSince:
 			said.ResultWithheld = true
 		}
 	}

@@ -64,11 +64,11 @@ func (g *Gateway) CleanUp(ctx context.Context) {
 		if !freed {
 			// A crash, or a sideclaw that did not free them, may have left slots taken.
 			err = g.freeSlots(ctx, conn)
-			freed = !isPassing(err)
+			freed = !isTransient(err)
 		}
 		err = errors.Join(err, g.TrimSessions(ctx, DefaultSessionLimits))
 		wait := cleanEvery
-		if isPassing(err) {
+		if isTransient(err) {
 			wait = time.Minute
 		} else if err != nil && ctx.Err() == nil {
 			g.options.Log.Warn("could not clean up the gateway's sessions", "error", err)
@@ -127,7 +127,7 @@ func (s *sweep) change(session sessionInfo, work func() error) (more bool) {
 		s.err = err
 	}
 	_, refused := errors.AsType[*refusal](err)
-	return err == nil || refused && !isPassing(err)
+	return err == nil || refused && !isTransient(err)
 }
 
 // freeSlots frees the MCP slots that sideclaw's idle sessions hold. Only those used since the gateway started can have one.

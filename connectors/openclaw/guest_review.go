@@ -46,7 +46,7 @@ func (g *Gateway) reviewGuest(
 	for isUnsettled(err) && time.Now().Before(deadline) && link.Sleep(ctx, settlePoll) {
 		guest, problems, err = g.readGuest(ctx, conn, session)
 	}
-	if isPassing(err) || ctx.Err() != nil {
+	if isTransient(err) || ctx.Err() != nil {
 		return nil, nil, cmp.Or(err, ctx.Err())
 	}
 	// The settings name the cause better than a call that failed for it, as for an agent that does not exist.
@@ -60,7 +60,7 @@ func (g *Gateway) reviewGuest(
 func isUnsettled(err error) bool {
 	refused, _ := errors.AsType[*refusal](err)
 	// The caller waits out a transient error, with no limit of this check's.
-	return errors.Is(err, errUnsettled) || refused != nil && refused.Code == "UNAVAILABLE" && !isPassing(err)
+	return errors.Is(err, errUnsettled) || refused != nil && refused.Code == "UNAVAILABLE" && !isTransient(err)
 }
 
 func (g *Gateway) unverified(err error) *guestpolicy.Problem {

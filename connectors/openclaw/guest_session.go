@@ -23,7 +23,7 @@ func (g *Gateway) readSession(ctx context.Context, conn *link.Conn, key string, 
 	// The session has to exist, and making one does not call the model. The second try is for one deleted meanwhile.
 	for range 2 {
 		_, refused := errors.AsType[*refusal](err)
-		if isPassing(err) || !refused && !errors.Is(err, errNoGuestSession) {
+		if isTransient(err) || !refused && !errors.Is(err, errNoGuestSession) {
 			break
 		}
 		_, err = ask[struct{}](ctx, g, conn, "sessions.create", guestSessionParams{key})

@@ -131,7 +131,7 @@ func (g *Gateway) welcomed(answer response[hello]) error {
 		// Ten bad secrets in a row lock a remote client out.
 		return problem(30*time.Second, "gateway_bad_token", "the gateway refused the token: "+refused.Message,
 			"Set OPENCLAW_GATEWAY_TOKEN to gateway.auth.token of openclaw.json. If that is unset, run `openclaw doctor --generate-gateway-token`.")
-	case !answer.OK && refused.passing():
+	case !answer.OK && refused.isTransient():
 		return problem(0, "gateway_starting", "the gateway is starting", "Wait a few seconds. Tasks wait for it meanwhile.")
 	case !answer.OK:
 		return problem(5*time.Second, "gateway_refused", "the gateway refused the connection: "+refused.Error(), "See the gateway's log with `openclaw logs`.")

@@ -46,6 +46,9 @@ func (g *Gateway) answeredSince(agent string, then time.Time) bool {
 
 // recordOutcome keeps the status true to how turns are faring.
 func (r *run) recordOutcome(ctx context.Context, failure error) {
+	if r.agent == "" {
+		return // the turn never got as far as an agent, so no agent's answer could clear a problem
+	}
 	why := otherFailure
 	up, _ := r.Reachable()
 	switch {

@@ -66,6 +66,12 @@ func (m *planner) plan(steps ...step) *plan {
 	return p
 }
 
+func (m *planner) drop(p *plan) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.plans, p.name)
+}
+
 func (m *planner) setOutage(status int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

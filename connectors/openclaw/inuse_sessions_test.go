@@ -171,7 +171,13 @@ func (g installation) testRejections(t *testing.T) {
 
 	t.Run("a channel goes on with its history, also after a restart", func(t *testing.T) {
 		before := keys()
-		for _, words := range []string{"the word is plum", poison, poison + " again"} {
+		// A turn that is silent leaves no answer in the history. The gateway asks it twice.
+		silent := g.plan(step{say: "NO_REPLY"}, step{say: "NO_REPLY"})
+		mention(r, "the word is plum "+silent.name)
+		rig.Must(silent.requests.Nth(r.Ctx, 1))(t)
+		r.WaitIdle()
+		g.drop(silent)
+		for _, words := range []string{poison, poison + " again", poison + " once more"} {
 			mention(r, words)
 		}
 		r.Post(3)
@@ -277,7 +283,18 @@ func TestAFaultOfOneConversationAloneIsNoOutage(t *testing.T) {
 		}
 	}
 	r.Ask(saying(newChat(), "hello"))
-	wantAnswer(t, r.Ask(saying(chat, "hello")), "No plan.")
+	// Only this process knows that the other conversation was answered.
+	back, runs := make(chan struct{}), r.Gateway.Runs.Len()
+	p := model.plan(step{status: 500}, step{say: "Moved.", until: back})
+	id := r.Send(saying(chat, p.name))
+	rig.Must(p.requests.Nth(r.Ctx, 2))(t)
+	r.Kill()
+	r.Start()
+	close(back)
+	wantAnswer(t, r.Completion(id, 1), "Moved.")
+	if r.Gateway.Runs.Len() != runs+2 {
+		t.Errorf("the turn ran %d times", r.Gateway.Runs.Len()-runs)
+	}
 	if !strings.Contains(model.recall(r, chat), "plum") {
 		t.Error("the conversation lost its context")
 	}
@@ -333,13 +350,17 @@ func TestAMonthAndAQuarterOfIdleness(t *testing.T) {
 	for _, chat := range []sandbox.Task{stranger, owner} {
 		r.Ask(saying(chat, "the word is plum"))
 	}
-	strangers := r.Gateway.Runs.All()[0].SessionKey
+	mention(r, "hello")
+	r.Post(1)
+	isGuests := func(key string) bool {
+		return strings.HasPrefix(key, "agent:guest:") && !strings.HasSuffix(key, ":check")
+	}
 	for _, days := range []time.Duration{31, 91} {
 		r.Stop()
 		r.Gateway.AgeSessions(days * 24 * time.Hour)
 		r.Start().WaitConnected()
 		if days > 90 {
-			r.Until("the stranger's session is deleted", func() bool { return !slices.Contains(r.Gateway.SessionKeys(), strangers) })
+			r.Until("the strangers' sessions are deleted", func() bool { return !slices.ContainsFunc(r.Gateway.SessionKeys(), isGuests) })
 		}
 		if !strings.Contains(model.recall(r, owner), "plum") || strings.Contains(model.recall(r, stranger), "plum") != (days < 90) {
 			t.Errorf("after %d days the wrong conversations have their context", days)

@@ -187,6 +187,11 @@ func (g installation) testAnswers(t *testing.T) {
 func (g installation) testSubAgents(t *testing.T) {
 	const result = "The helper found 7."
 	r := g.sideclaw(t).Start().WaitConnected()
+	awaitParent := func(parent *plan, requests int) {
+		rig.Must(parent.requests.Nth(r.Ctx, requests))(r.T)
+		isRunning := func(s session) bool { return s.HasActiveRun && strings.Contains(s.Key, ":society:") }
+		r.Until("the parent's run has ended", func() bool { return !slices.ContainsFunc(g.sessions(r.T, "main"), isRunning) })
+	}
 	// delegate sends a task whose sub-agent answers once it is released, which is after the parent's own run.
 	delegate := func(rest ...step) (id string, child *plan, release func()) {
 		released := make(chan struct{})
@@ -194,10 +199,7 @@ func (g installation) testSubAgents(t *testing.T) {
 		parent := g.plan(append([]step{{tool: "spawn", task: child.name}}, rest...)...)
 		id = r.Send(sandbox.Task{Owner: true, Text: parent.name})
 		rig.Must(child.requests.Nth(r.Ctx, 1))(r.T)
-		rig.Must(parent.requests.Nth(r.Ctx, 2))(r.T)
-		r.Until("the parent's run has ended", func() bool {
-			return !slices.ContainsFunc(g.sessions(r.T, "main"), func(s session) bool { return s.HasActiveRun && strings.Contains(s.Key, ":society:") })
-		})
+		awaitParent(parent, 2)
 		return id, child, func() { close(released) }
 	}
 	started, yield, report := step{say: "I have started on it."}, step{tool: "yield"}, step{say: result}
@@ -223,6 +225,18 @@ func (g installation) testSubAgents(t *testing.T) {
 	t.Run("a second sub-agent after the first", func(t *testing.T) {
 		id, _, release := delegate(yield, step{tool: "spawn", task: g.plan(step{say: "8"}).name}, started, report)
 		release()
+		wantAnswer(t, r.Completion(id, 1), started.say+"\n\n"+result)
+	})
+
+	t.Run("two at once, with silence to the first", func(t *testing.T) {
+		fast, slow := make(chan struct{}), make(chan struct{})
+		first, second := g.plan(step{say: "7", until: fast}), g.plan(step{say: "8", until: slow})
+		parent := g.plan(step{tool: "spawn", task: first.name}, step{tool: "spawn", task: second.name}, started, step{say: "NO_REPLY"}, report)
+		id := r.Send(sandbox.Task{Owner: true, Text: parent.name})
+		awaitParent(parent, 3)
+		close(fast)
+		rig.Must(parent.requests.Nth(r.Ctx, 4))(t)
+		close(slow)
 		wantAnswer(t, r.Completion(id, 1), started.say+"\n\n"+result)
 	})
 
@@ -342,4 +356,25 @@ func TestTheTurnsTimeoutEndsItsSubAgent(t *testing.T) {
 		t.Errorf("%s with %q", end.State, end.Text)
 	}
 	rig.Must(child.hangUps.Nth(r.Ctx, 1))(t)
+}
+
+func TestAnEarlierTurnsResultIsNoPartOfThisAnswer(t *testing.T) {
+	r, model := sandboxInUse(t, sandbox.GatewayOptions{})
+	other, chat := subject{url: r.Gateway.URL(), token: r.Gateway.Token()}, sandbox.Task{Owner: true, SessionID: "mine"}
+	r.Start().WaitConnected().Ask(saying(chat, "hello"))
+	stale, fresh := make(chan struct{}), make(chan struct{})
+	child := model.plan(step{until: stale})
+	earlier := model.plan(step{tool: "spawn", task: child.name}, step{say: "Started."})
+	other.call(t, "agent", `{"sessionKey":%q,"message":%q,"idempotencyKey":%[2]q}`, r.Gateway.Runs.All()[0].SessionKey, earlier.name)
+	other.call(t, "agent.wait", `{"runId":%q}`, earlier.name)
+	spawned := time.Now().UnixMilli()
+	r.Until("the gateway's clock has moved on", func() bool { return time.Now().UnixMilli() > spawned })
+
+	p := model.plan(step{tool: "spawn", task: model.plan(step{until: fresh}).name}, step{tool: "yield"}, step{say: "Stale."}, step{say: "Fresh."})
+	id := r.Send(saying(chat, p.name))
+	rig.Must(p.requests.Nth(r.Ctx, 2))(t)
+	close(stale)
+	rig.Must(p.requests.Nth(r.Ctx, 3))(t)
+	close(fresh)
+	wantAnswer(t, r.Completion(id, 1), "Fresh.")
 }

@@ -34,6 +34,8 @@ const (
 	carryNothing carryOver = "empty"
 )
 
+var allSteps = []carryOver{carryHistory, carryRecap, carryNothing}
+
 // move tries a turn in new sessions, with less context each time, because its own session keeps failing.
 // The conversation follows only to one where the model answers, so an outage moves nothing.
 // The sessions' keys derive from the turn, so after a restart the same steps find the same runs.
@@ -105,10 +107,11 @@ func (r *run) readEarlierTurns(ctx context.Context, conn *link.Conn) (earlierTur
 				continue
 			}
 			switch {
-			case strings.HasPrefix(row.IdempotencyKey, r.RunID) || last == nil:
-				// A turn with neither was silent or cut short, which shows nothing either way.
+			case strings.HasPrefix(row.IdempotencyKey, r.RunID):
+			case last == nil: // the history leaves out a silent reply
+				earlier.answered = append(earlier.answered, task.Exchange{Prompt: row.Content.text, Answer: text.Silence})
 			case last.isAnswer():
-				earlier.answered = append(earlier.answered, task.Exchange{Prompt: row.Content.text, Answer: last.Content.text})
+				earlier.answered = append(earlier.answered, task.Exchange{Prompt: row.Content.text, Answer: last.words()})
 			case len(earlier.answered) == 0:
 				earlier.failures++
 				earlier.firstFailed = row.Meta.ID
@@ -124,7 +127,7 @@ func (r *run) readEarlierTurns(ctx context.Context, conn *link.Conn) (earlierTur
 	return earlier, err
 }
 
-// beginMove returns errRunning if the turn will be tried in a new session, and else the failure.
+// beginMove returns errUnfinished if the turn will be tried in a new session, and else the failure.
 func (r *run) beginMove(ctx context.Context, conn *link.Conn, failure error) error {
 	why := causeOf(failure)
 	if !slices.Contains([]cause{sessionEnded, sessionPaused, rejected, providerDown, otherFailure}, why) {
@@ -138,6 +141,10 @@ func (r *run) beginMove(ctx context.Context, conn *link.Conn, failure error) err
 	if err != nil {
 		return transientOr(err, failure)
 	}
+	begun, err := r.hasBegunMove(ctx, conn, earlier)
+	if err != nil {
+		return transientOr(err, failure)
+	}
 	var steps []carryOver
 	switch {
 	case why == sessionPaused:
@@ -145,8 +152,8 @@ func (r *run) beginMove(ctx context.Context, conn *link.Conn, failure error) err
 		steps = []carryOver{carryNothing}
 	case why == sessionEnded:
 		steps = []carryOver{carryRecap, carryNothing}
-	case why == rejected && earlier.failures > 0, r.isSessionSuspect(earlier):
-		steps = []carryOver{carryHistory, carryRecap, carryNothing}
+	case why == rejected && earlier.failures > 0, r.isSessionSuspect(earlier), begun:
+		steps = allSteps
 	default:
 		return failure
 	}
@@ -154,7 +161,21 @@ func (r *run) beginMove(ctx context.Context, conn *link.Conn, failure error) err
 		steps = []carryOver{carryNothing}
 	}
 	r.move = &move{from: r.session, failure: failure, earlier: earlier, steps: steps}
-	return errRunning
+	return errUnfinished
+}
+
+// hasBegunMove finds a move from before a restart, whose reason may have been known only in memory.
+func (r *run) hasBegunMove(ctx context.Context, conn *link.Conn, earlier earlierTurns) (bool, error) {
+	if earlier.failures == 0 {
+		return false, nil
+	}
+	for _, step := range allSteps {
+		session, err := r.describe(ctx, conn, r.newSessionKey(step))
+		if session != nil || err != nil {
+			return session != nil, err
+		}
+	}
+	return false, nil
 }
 
 // isSessionSuspect reports whether failures that are not called rejections may lie in the session all the same.
@@ -166,7 +187,7 @@ func (r *run) isSessionSuspect(earlier earlierTurns) bool {
 
 // transientOr returns err if it is worth another step, and else the failure that was being looked into.
 func transientOr(err, failure error) error {
-	if isPassing(err) {
+	if isTransient(err) {
 		return err
 	}
 	return failure
@@ -181,13 +202,13 @@ func (r *run) enterNewSession(ctx context.Context, conn *link.Conn) error {
 	}
 	if existing == nil && r.move.current() == carryHistory {
 		err := r.copyHistory(ctx, conn, key)
-		if isPassing(err) || ctx.Err() != nil {
+		if isTransient(err) || ctx.Err() != nil {
 			return cmp.Or(err, ctx.Err())
 		}
 		if err != nil {
 			r.options.Log.Warn("the gateway could not copy a session", "session", r.move.from, "error", err)
 			r.move.steps = r.move.steps[1:]
-			return errRunning
+			return errUnfinished
 		}
 	}
 	r.session, r.generation, r.idle = key, 0, false
@@ -212,7 +233,7 @@ func (r *run) copyHistory(ctx context.Context, conn *link.Conn, key string) erro
 // continueMove goes on to the next step after a failure in a new session, or gives up.
 func (r *run) continueMove(ctx context.Context, conn *link.Conn, failure error) error {
 	found, err := r.trace(ctx, conn)
-	if isPassing(err) {
+	if isTransient(err) {
 		return err
 	}
 	if found.acted() {
@@ -223,7 +244,7 @@ func (r *run) continueMove(ctx context.Context, conn *link.Conn, failure error) 
 	m.failed = append(m.failed, r.session)
 	if causeOf(failure) == rejected && len(m.steps) > 1 {
 		m.steps, m.entered = m.steps[1:], false
-		return errRunning
+		return errUnfinished
 	}
 	r.discard(ctx, conn, m.failed...)
 	return failure
@@ -236,7 +257,8 @@ func (r *run) finishMove(ctx context.Context, conn *link.Conn) error {
 	r.options.Journal.SaveState(stateName(r.home), &journalv1.MovedSession{Key: r.session})
 	// The answer's own write will report a journal that fails. Without this record the next turn moves again.
 	_ = r.options.Journal.Commit()
-	r.options.Log.Warn("a conversation moved to a new session", "from", m.from, "to", r.session, "context", string(m.current()), "error", m.failure)
+	r.options.Log.Warn("a conversation moved to a new session",
+		"from", m.from, "to", r.session, "context", string(m.current()), "error", m.failure)
 	r.discard(ctx, conn, m.failed...)
 	return ctx.Err()
 }

@@ -47,7 +47,7 @@ func (r *run) rejoin(ctx context.Context, conn *link.Conn) (*result, error) {
 	r.idle = !found.active
 	if found.active {
 		_, err := r.wait(ctx, conn, cmp.Or(found.activeID, found.runID), time.Second)
-		return nil, cmp.Or(err, errRunning)
+		return nil, cmp.Or(err, errUnfinished)
 	}
 	if found.runID == "" {
 		return r.resend(ctx, conn)
@@ -62,13 +62,13 @@ func (r *run) rejoin(ctx context.Context, conn *link.Conn) (*result, error) {
 	case last.endsRun() && (!ended || end.Status == "ok"):
 		return &result{}, nil
 	case !wasIdle:
-		return nil, errRunning // the rows may have been read just before it ended
+		return nil, errUnfinished // the rows may have been read just before it ended
 	case ended && (end.Reply.Disposition == "silent" || end.Status == "ok"):
 		return &result{}, nil // the history leaves out a silent reply
 	case ended && found.runID == r.id() && time.Since(time.UnixMilli(end.EndedAt)) < surelyCached:
 		return r.start(ctx, conn) // only the final response tells an empty reply from a failure
 	case !ended && !found.closed && time.Since(conn.UpSince()) < resumeWait:
-		return nil, errRunning
+		return nil, errUnfinished
 	case last.isFailure():
 		return nil, fmt.Errorf("it ended without an answer (%s)", r.scrub(cmp.Or(end.Error, last.Content.text)))
 	case ended || last.Role == "assistant" && last.StopReason != "toolUse":
@@ -77,7 +77,7 @@ func (r *run) rejoin(ctx context.Context, conn *link.Conn) (*result, error) {
 	// The gateway runs an interrupted turn that it has not resumed, and refuses a finished one.
 	resent, err := r.start(ctx, conn)
 	if _, resuming := errors.AsType[*resendRefused](err); resuming {
-		return nil, errRunning
+		return nil, errUnfinished
 	}
 	if resent != nil {
 		resent.whole = false // the interrupted run may have said something
@@ -90,7 +90,7 @@ func (r *run) resend(ctx context.Context, conn *link.Conn) (*result, error) {
 	resent, err := r.start(ctx, conn)
 	if _, dropped := errors.AsType[*resendRefused](err); dropped && r.generation+1 < maxRunIDs {
 		r.generation++ // a restart emptied that queue, and the id cannot be used again
-		return nil, errRunning
+		return nil, errUnfinished
 	}
 	return resent, err
 }

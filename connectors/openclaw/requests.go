@@ -35,10 +35,13 @@ type refusal struct {
 
 func (r *refusal) Error() string { return text.Line(r.Code) + ": " + r.Message }
 
-// passing reports whether the gateway is only starting, stopping or busy, or is in the middle of changing a session.
-func (r *refusal) passing() bool {
-	restarting := r.Details.Reason == "gateway-restarting" || r.Details.Reason == "startup-sidecars"
-	return r.Code == "UNAVAILABLE" && (r.Retryable || r.RetryAfterMs > 0 || restarting) || r.sessionChanging()
+// isTransient reports whether the gateway is only starting, stopping or busy, or is in the middle of changing a session.
+func (r *refusal) isTransient() bool {
+	return r.Code == "UNAVAILABLE" && (r.Retryable || r.RetryAfterMs > 0 || r.restarting()) || r.sessionChanging()
+}
+
+func (r *refusal) restarting() bool {
+	return r.Details.Reason == "gateway-restarting" || r.Details.Reason == "startup-sidecars"
 }
 
 func (r *refusal) sessionChanging() bool {
@@ -104,10 +107,10 @@ func ask[T, P any](ctx context.Context, g *Gateway, conn *link.Conn, method stri
 	return receive[T](ctx, g, call)
 }
 
-// isPassing reports whether the same request may work in a moment.
-func isPassing(err error) bool {
+// isTransient reports whether the same request may work in a moment.
+func isTransient(err error) bool {
 	refused, _ := errors.AsType[*refusal](err)
-	return errors.Is(err, link.ErrDown) || errors.Is(err, errNoResponse) || refused != nil && refused.passing()
+	return errors.Is(err, link.ErrDown) || errors.Is(err, errNoResponse) || refused != nil && refused.isTransient()
 }
 
 // retryDelay is how long to wait before the next try. Turns that a busy gateway refused together should not return together.

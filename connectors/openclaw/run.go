@@ -23,8 +23,8 @@ const (
 	stoppedByRestart = "restart"
 )
 
-// errRunning says that the turn is not over, and that the next step will look again.
-var errRunning = errors.New("the run is going on")
+// errUnfinished says that the turn is not over, and that the next step will look again.
+var errUnfinished = errors.New("the turn is not over")
 
 // run is one turn's progress on the gateway.
 type run struct {
@@ -116,7 +116,7 @@ func (r *run) complete(ctx context.Context) (string, error) {
 			case <-conn.Done():
 			case <-ctx.Done():
 			}
-		case errors.Is(err, errRunning) || isPassing(err):
+		case errors.Is(err, errUnfinished) || isTransient(err):
 			link.Sleep(ctx, retryDelay(err))
 		default:
 			return answer, err
@@ -155,7 +155,7 @@ func (r *run) step(ctx context.Context, conn *link.Conn) (string, error) {
 	return r.answer(ctx, conn)
 }
 
-// attempt waits for the turn's own run. After a failure that it could repair it returns errRunning.
+// attempt waits for the turn's own run. After a failure that it could repair it returns errUnfinished.
 func (r *run) attempt(ctx context.Context, conn *link.Conn) (*result, error) {
 	if r.move != nil && !r.move.entered {
 		if err := r.enterNewSession(ctx, conn); err != nil {
@@ -167,7 +167,7 @@ func (r *run) attempt(ctx context.Context, conn *link.Conn) (*result, error) {
 		wait = r.rejoin
 	}
 	result, err := wait(ctx, conn)
-	if err == nil || errors.Is(err, errRunning) || isPassing(err) || ctx.Err() != nil {
+	if err == nil || errors.Is(err, errUnfinished) || isTransient(err) || ctx.Err() != nil {
 		return result, err
 	}
 	return nil, r.repair(ctx, conn, err)
@@ -179,14 +179,14 @@ func (r *run) repair(ctx context.Context, conn *link.Conn, failure error) error 
 	case cause == sessionArchived && !r.restored:
 		err := r.restore(ctx, conn, r.session)
 		r.restored = err == nil
-		return cmp.Or(err, errRunning)
+		return cmp.Or(err, errUnfinished)
 	case cause == slotsFull && !r.freedSlots:
-		if err := r.freeSlots(ctx, conn); isPassing(err) {
+		if err := r.freeSlots(ctx, conn); isTransient(err) {
 			return err
 		}
 		// The run failed before the model was called, but its id is used up.
 		r.freedSlots, r.generation, r.MayHaveStarted = true, r.generation+1, false
-		return errRunning
+		return errUnfinished
 	case r.move != nil:
 		return r.continueMove(ctx, conn, failure)
 	default:
@@ -249,7 +249,7 @@ func (r *run) start(ctx context.Context, conn *link.Conn) (*result, error) {
 		final, err = receive[runResponse](ctx, r.Gateway, call)
 	}
 	if final.Status == "in_flight" || cmp.Or(final.StopReason, final.Result.Meta.StopReason) == stoppedByRestart {
-		return nil, errRunning
+		return nil, errUnfinished
 	}
 	refused, _ := errors.AsType[*refusal](err)
 	switch {
@@ -259,16 +259,19 @@ func (r *run) start(ctx context.Context, conn *link.Conn) (*result, error) {
 		return nil, err
 	case refused.overtaken() && !again && !r.stream.acted.Load() && r.generation+1 < maxRunIDs:
 		r.generation, r.MayHaveStarted = r.generation+1, false
-		return nil, errRunning
-	case accepted || final.Status != "":
+		return nil, errUnfinished
+	case again && refused.sessionChanging():
+		return nil, &resendRefused{errors.New(refused.Error())}
+	case (accepted || final.Status != "") && !refused.restarting():
 		// The run itself failed. Whatever the gateway says of retries, the same id would only give this again.
-		refused.Retryable = false
+		return nil, errors.New(refused.Error())
+	case accepted:
 		return nil, refused
 	}
 	// The gateway did not take the request, so it has no more of the turn than it had before.
 	r.MayHaveStarted = again
 	switch {
-	case again && refused.Code == "UNAVAILABLE" && !refused.passing() && causeOf(refused) == otherFailure:
+	case again && refused.Code == "UNAVAILABLE" && !refused.isTransient() && causeOf(refused) == otherFailure:
 		return nil, &resendRefused{refused}
 	case len(params.Attachments) > 0 && strings.Contains(refused.Message, "attachment"):
 		// A model that takes only text can still answer the rest.

@@ -77,7 +77,7 @@ func (a *Account) keepUp(ctx context.Context, conn *link.Conn, missed bool) {
 	visit(slices.Concat(stored, a.settings.Channels))
 	for delay := time.Second / 4; missed && len(a.settings.Channels) == 0; delay = min(2*delay, time.Minute) {
 		ids, err := a.memberships(ctx)
-		if visit(ids); !isPassing(err) {
+		if visit(ids); !isTransient(err) {
 			break
 		}
 		if !link.Sleep(ctx, max(delay, wire.RetryAfter(err))) {
@@ -134,7 +134,7 @@ func (c *channel) catchUp() error {
 	a.listings <- struct{}{}
 	messages, err := a.listSince(a.lifetime, threadPath(task.Address{RemoteID: c.id}), time.Unix(0, since))
 	<-a.listings
-	if isPassing(err) {
+	if isTransient(err) {
 		return err
 	}
 	if err != nil {

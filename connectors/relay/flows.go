@@ -96,7 +96,7 @@ func (c *channel) takeBareTurn(in frame, questions int) {
 		}
 		now, err := a.whoseTurn(t.Address)
 		switch {
-		case isPassing(err) && questions > 1:
+		case isTransient(err) && questions > 1:
 			c.after(time.Second, func() { c.takeBareTurn(in, questions-1) })
 			return
 		case now.Yours != nil && !*now.Yours, now.Remaining != nil && *now.Remaining == 0 && now.Used > 0:

@@ -99,7 +99,7 @@ func (a *Account) listSince(ctx context.Context, thread string, since time.Time)
 			break
 		}
 	}
-	if !backwards && !isPassing(err) {
+	if !backwards && !isTransient(err) {
 		offset := len(first.Messages)
 		if err = nil; first.Messages[offset-1].time().Before(since) {
 			offset, err = a.offsetOf(ctx, thread, since, offset)

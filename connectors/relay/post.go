@@ -69,7 +69,7 @@ func (a *Account) Deliver(ctx context.Context, p task.Parcel) task.Receipt {
 	if p.Doubtful {
 		since := a.onRelayClock(p.Created).Add(-overlap)
 		var err error
-		if listed, err = a.listSince(ctx, threadPath(p.Address), since); isPassing(err) {
+		if listed, err = a.listSince(ctx, threadPath(p.Address), since); isTransient(err) {
 			return a.failed(p, task.Receipt{}, err)
 		}
 	}
@@ -104,7 +104,7 @@ func (a *Account) failed(p task.Parcel, receipt task.Receipt, err error) task.Re
 	receipt.Delivery, receipt.Err, receipt.RetryAfter = task.Pending, apiError(err), wire.RetryAfter(err)
 	up, _ := a.Link.Reachable()
 	switch {
-	case !isPassing(err):
+	case !isTransient(err):
 		receipt.Delivery = task.Dropped
 	case up && p.Tries >= maxTries && wire.StatusOf(err) >= 500:
 		receipt.Delivery = task.Unconfirmed // it must not block its channel for ever

@@ -41,8 +41,8 @@ func (a *Account) call(ctx context.Context, method, path string, body, result an
 	return nil
 }
 
-// isPassing reports whether a failed request may work later. A refused token may be rotated.
-func isPassing(err error) bool {
+// isTransient reports whether a failed request may work later. A refused token may be rotated.
+func isTransient(err error) bool {
 	switch status := wire.StatusOf(err); status {
 	case 0:
 		return err != nil && !errors.Is(err, errNotJSON) && !errors.Is(err, wire.ErrTooLarge)

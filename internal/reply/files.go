@@ -16,13 +16,14 @@ const maxNames, maxNameBytes = 20, 100
 
 const (
 	// linkPattern has the groups "!", label and target.
-	linkPattern  = `(!?)\[([^\[\]\n]*)\]\([ \t]*(<[^>\n]+>|[^)\n]+)\)`
+	linkPattern  = `(!?)\[([^\[\]\n]*)\]\([ \t]*(<[^>\n]+>|(?:[^()\n]|\([^()\n]*\))+)\)`
+	imagePattern = `<img\s[^<>]*?src=["']([^"'\n]+)["'][^<>]*>`
 	embedPattern = `\[embed [^\]\n]*\]`
 )
 
-// fileMark matches the ways in which a model attaches a file: a MEDIA: line, MEDIA: within a line, a link, an embed.
+// fileMark matches the ways in which a model attaches a file: a MEDIA: line, MEDIA: within a line, a link, an image, an embed.
 var fileMark = newOutsideCode(`(?m:^ {0,3}(?i:MEDIA):[ \t]*(.*\S)[ \t\r]*$\n?)` +
-	`|\bMEDIA: ?("[^"\n]+"|[^\s*]*[^\s*.,;:!?)])|` + linkPattern + `|` + embedPattern)
+	`|\bMEDIA: ?("[^"\n]+"|[^\s*]*[^\s*.,;:!?)])|` + linkPattern + `|` + imagePattern + `|` + embedPattern)
 
 var (
 	pathStart = sync.OnceValue(func() *regexp.Regexp {
@@ -32,6 +33,9 @@ var (
 	localPath = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`^(?:(?i:file|sandbox|media):|~|[A-Za-z]:[/\\]|/(?:home|Users|root|tmp|var|private|mnt|opt|srv|workspace)/)|/\.openclaw/`)
 	})
+	// fileTarget matches a path that ends in a file's extension, and pageTarget one that ends in a web page's.
+	fileTarget = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^:#?]*[^:#?/]\.[A-Za-z]\w{1,4}$`) })
+	pageTarget = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\.(?:html?|php|com|org|net|io)$`) })
 	embedTitle = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`title="([^"]+)"`) })
 )
 
@@ -41,13 +45,18 @@ func isWebAddress(target string) bool {
 	return strings.HasPrefix(target, "https://") || strings.HasPrefix(target, "http://")
 }
 
-// isFileLink reports whether a Markdown link or image points at something that the sender cannot open.
+func namesFile(target string) bool {
+	return fileTarget().MatchString(target) && !pageTarget().MatchString(target)
+}
+
+// isFileLink reports whether a Markdown link or image points at a file, in a way that may show the machine's folders.
 func isFileLink(isImage bool, target string) bool {
 	target = unquote(target)
 	if isWebAddress(target) || strings.HasPrefix(target, "//") || strings.HasPrefix(target, "data:") {
 		return false
 	}
-	return localPath().MatchString(target) || isImage && pathStart().MatchString(target)
+	isAbsolute := strings.HasPrefix(target, "/")
+	return localPath().MatchString(target) || isAbsolute && namesFile(target) || isImage && pathStart().MatchString(target)
 }
 
 // withoutFiles takes the references to files out of a text, and returns them.
@@ -56,7 +65,8 @@ func withoutFiles(words string) (rest string, files []string) {
 		return words, nil
 	}
 	rest = fileMark.replace(words, func(match string, groups []string) string {
-		line, inline, isImage, label, target := unquote(groups[0]), unquote(groups[1]), groups[2] != "", groups[3], groups[4]
+		line, inline := unquote(groups[0]), unquote(groups[1])
+		isImage, label, target, source := groups[2] != "", groups[3], groups[4], groups[5]
 		switch {
 		case pathStart().MatchString(line):
 			files = append(files, line)
@@ -71,6 +81,11 @@ func withoutFiles(words string) (rest string, files []string) {
 				return fileName(unquote(path))
 			}
 			return label
+		case namesFile(target) && !strings.HasPrefix(target, "//"):
+			files = append(files, target) // a relative link gives nothing away, and may belong to the text
+		case localPath().MatchString(source):
+			files = append(files, source)
+			return fileName(source)
 		case target == "" && strings.HasPrefix(match, "[embed "):
 			title := append(embedTitle().FindStringSubmatch(match), "", "")[1]
 			files = append(files, cmp.Or(title, "embedded page"))

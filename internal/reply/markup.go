@@ -37,9 +37,10 @@ func (o outsideCode) replace(words string, change func(match string, groups []st
 	return out.String() + words[done:]
 }
 
-const reasoningTag = `(?:antml:|mm:)?(?:think(?:ing)?|thought|reasoning|antthinking)\b[^<>]*>`
+const reasoningTag = `(?:antml:|mm:)?(?:think(?:ing)?|thought|reasoning|antthinking)(?:[\s/][^<>]*)?>`
 
-var markup = newOutsideCode(`(?is:<\s*` + reasoningTag + `.*?(?:<\s*/\s*` + reasoningTag + `|\z)|</?final>` +
+// A tag that is never closed starts reasoning only at the start of a line. Elsewhere it is being talked about.
+var markup = newOutsideCode(`(?ims:<\s*` + reasoningTag + `.*?<\s*/\s*` + reasoningTag + `|^<\s*` + reasoningTag + `.*|</?final>` +
 	`|\[\[tts:text\]\].*?\[\[/tts:text\]\]|\[\[\s*(?:reply_to|audio_as_voice|/?tts\b)[^\]\n]*\]\])`)
 
 // withoutMarkup removes what the gateway removes from a final response: reasoning, reply tags, and what is meant to be spoken.

@@ -15,21 +15,23 @@ const (
 	filler = `(?:ok(?:ay)?|sure(?: thing)?|alright|right|great|good(?: question)?|got it|on it|hmm+|now|first|next|then|` +
 		`(?:just )?(?:one|a) (?:moment|second|sec)(?: please)?|hold on|hang on|working on it)`
 	intent = `(?:let me|let['’]s|i['’]ll|i will|i['’]m going to|i am going to|i need to|i should)(?: (?:just|quickly|first|now|also|go|try to))*`
-	step   = `(?:check|double-check|look|take a (?:\w+ )?look|have a look|see|search|find|fetch|get|grab|pull|read|open|run|try|verify|confirm|` +
-		`ask|query|inspect|review|investigate|dig|think|work|calculate|compute|delegate|spawn|start|call|load|list|browse|research|save|wait)`
-	ongoing = `(?:(?:i['’]m|i am) (?:now )?)?(?:checking|looking|searching|fetching|reading|asking|verifying|investigating|delegating|spawning|waiting)`
-	started = `i(?: have|['’]ve)? (?:started|spawned|asked|delegated)`
-	clause  = `(?: [^.!?,;:—–\n…]*)?`
-	remark  = `(?:` + filler + `|(?:` + intent + ` ` + step + `|` + ongoing + `|` + started + `)` + clause + `)`
+	step   = `(?:check|double-check|look|take a (?:\w+ )?look|have a look|see|search|find|fetch|grab|pull up|read|run|verify|` +
+		`ask|query|inspect|investigate|dig|think|calculate|compute|delegate|spawn|load|browse|research|save)`
+	ongoing = `(?:(?:i['’]m|i am) (?:now )?)?(?:checking|looking|searching|fetching|reading|asking|verifying|investigating|delegating)`
+	started = `i(?: have|['’]ve)? (?:started (?:on |work on )?(?:it|that|this)|(?:started|spawned) a sub-?agent)`
+	// object is what the step is about: a few words, and no number.
+	object = `(?: [\pL'’-]+)`
+	remark = `(?:` + filler + `|` + intent + ` ` + step + object + `{0,6}|` + ongoing + object + `{0,3}|` + started + `)`
 )
 
 var (
 	narration = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?i)^(?:` + remark + `(?:[.!,:…—–]+\s*| [—–-] |$))+$`)
 	})
-	// statement finds the verb of "Checking is free." and the reason in "I'll wait because it is down."
+	// statement finds the words with which such a phrase goes on to say or promise something.
 	statement = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)^\w+ing\b.* (?:is|are|was|costs|takes|shows|gives)\b|\b(?:because|but|since|although|and (?:it|he|she|they))\b`)
+		return regexp.MustCompile(`(?i)\b(?:is|are|was|were|costs|takes|shows|gives|and|but|because|since|although|` +
+			`later|tonight|tomorrow|week|month|(?:mon|tues|wednes|thurs|fri|satur|sun)day)\b`)
 	})
 	acknowledgement = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?i)^(?:ok(?:ay)?|done|all done|saved|noted|sent|finished)[.!]*$`)

@@ -19,21 +19,24 @@ func TestOneMessage(t *testing.T) {
 		"NO_REPLY: not for me": "not for me", "One.\nNO_REPLY\nTwo.": "One.\nTwo.", "Done.\r\nNO_REPLY": "Done.", "Done. NO_REPLY": "Done.",
 		"NO_REPLY is the word for silence.": "NO_REPLY is the word for silence.", "Answer with NO_REPLY": "Answer with NO_REPLY",
 
-		"Here.\nMEDIA:/home/o/My Report.pdf":              "Here.\n\n" + notSent + "My Report.pdf]",
-		"MEDIA:\"C:\\Users\\o\\a.png\"\nmedia: out/b.png": notSent + "a.png, b.png]",
-		"NO_REPLY\nMEDIA:~/a.png\nMEDIA:~/a.png":          notSent + "a.png]",
-		"See **MEDIA:/home/o/a.png**.":                    "See **a.png**.\n\n" + notSent + "a.png]",
-		"Look: ![a cat](/data/cat.png)":                   "Look: a cat\n\n" + notSent + "cat.png]",
-		"[/tmp/r.csv](file:///tmp/r.csv \"Sums\")":        "r.csv\n\n" + notSent + "r.csv]",
-		"Hi\n[embed ref=\"cv_1\" title=\"Status\" /]":     "Hi\n\n" + notSent + "Status]",
-		"Hi\nMEDIA:https://example.com/a.png":             "Hi\n\nhttps://example.com/a.png",
+		"Here.\nMEDIA:/home/o/My Report.pdf":                        "Here.\n\n" + notSent + "My Report.pdf]",
+		"MEDIA:\"C:\\Users\\o\\a.png\"\nmedia: out/b.png":           notSent + "a.png, b.png]",
+		"NO_REPLY\nMEDIA:~/a.png\nMEDIA:~/a.png":                    notSent + "a.png]",
+		"See **MEDIA:/home/o/a.png**.":                              "See **a.png**.\n\n" + notSent + "a.png]",
+		"Look: ![a cat](/data/cat.png)":                             "Look: a cat\n\n" + notSent + "cat.png]",
+		"[/tmp/r.csv](file:///tmp/r.csv \"Sums\")":                  "r.csv\n\n" + notSent + "r.csv]",
+		"Hi\n[embed ref=\"cv_1\" title=\"Status\" /]":               "Hi\n\n" + notSent + "Status]",
+		"[r](/data/a (1)/secret/r.pdf) <img src=\"/home/o/c.png\">": "r c.png\n\n" + notSent + "r.pdf, c.png]",
+		"See [it](out/b.pdf).":                                      "See [it](out/b.pdf).\n\n" + notSent + "b.pdf]",
+		"Use <thought-bubble> or a <thinking> tag. Then 42.":        "Use <thought-bubble> or a <thinking> tag. Then 42.",
+		"Hi\nMEDIA:https://example.com/a.png":                       "Hi\n\nhttps://example.com/a.png",
 	} {
 		if got := (Reply{Messages: []Message{{Text: raw, Raw: true}}}).Text(true); got != want {
 			t.Errorf("%q became %q, want %q", raw, got, want)
 		}
 	}
 	for _, plain := range []string{
-		"Media: newspapers, radio and TV.", "See [the API](/docs/api) and ![logo](https://example.com/l.png).", "a[i](x) and f![0](y)",
+		"Media: newspapers, radio and TV.", "See [the API](/docs/api), [this](/a/index.html), [me](mailto:a@example.com) and ![logo](https://example.com/l.png).", "a[i](x) and f![0](y)",
 		"<reasoning>is a tag in this schema", "It is in /home/o/notes.txt.",
 	} {
 		if got := (Reply{Messages: []Message{{Text: plain}}}).Text(true); got != plain {
@@ -58,7 +61,7 @@ func TestNarrationIsLeftOutAndAnAnswerNever(t *testing.T) {
 	}
 	for _, remark := range []string{
 		"Let me look.", "Sure, let me check that for you.", "I’ll search the hub for a weather agent:", "One moment…", "Checking the logs...",
-		"Good question! I'm going to read the file first.", "I have started on it.", "OK — let me see what is there",
+		"Good question! I'm going to read the file first.", "I have started on it.", "OK — let me see",
 	} {
 		if got := around(remark, "It is 42.", true); got != "It is 42." {
 			t.Errorf("%q: posted %q", remark, got)
@@ -72,6 +75,7 @@ func TestNarrationIsLeftOutAndAnAnswerNever(t *testing.T) {
 	}
 	for _, answer := range []string{
 		"The answer is 42, and I will note that down.", "42.", "Yes.", "Paris. Let me save that.", "I'll go with Postgres.", "Let me see: it is 42.",
+		"I asked Bob and the answer is 42.", "I'll check again on Friday.", "Looking at the logs the disk filled up at noon.", "I'll ask for 42.",
 		"Checking is free.", "I asked Pat and they agreed.", "Let me think. No.", "Die Antwort ist 42.", "Let me check, but it should be 42.",
 	} {
 		for _, after := range []string{"Saved.", "I have written that into my notes, so that we can come back to it at any time."} {

@@ -16,7 +16,7 @@ const maxLinkBytes = 1024
 // hazards start what must not be shown: reasoning, local paths, directives, silence.
 var hazards = []string{
 	"<think", "</think", "<thought", "</thought", "<reasoning", "</reasoning", "<ant", "<mm:", "<final",
-	"<tool_call", "<function_call", "[[reply_to", "[[audio_as_voice", "[[tts", "[embed ", "media:", "no_reply",
+	"<tool_call", "<function_call", "<img ", "[[reply_to", "[[audio_as_voice", "[[tts", "[embed ", "media:", "no_reply",
 }
 
 // Stream turns the snapshots of a turn's messages into deltas that are safe to show, and that start [Reply.Text].
@@ -108,7 +108,7 @@ func (s *Stream) show(start string) {
 
 var (
 	wholeLink = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + linkPattern) })
-	linkStart = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^!?\[[^\[\]\n]*(?:\](?:\([^)\n]*)?)?$`) })
+	linkStart = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^!?\[[^\[\]\n]*(?:\](?:\(.*)?)?$`) })
 )
 
 // fileLinkAt reports whether a text may start with a link to a file, and whether it surely does.

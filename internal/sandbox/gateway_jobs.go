@@ -14,6 +14,7 @@ type job struct {
 	ID       string `json:"id"`
 	RunID    string `json:"runId"`
 	Kind     string `json:"kind"`
+	Session  string `json:"childSessionKey,omitempty"`
 	Status   string `json:"status"`
 	Delivery string `json:"deliveryStatus"`
 	Error    string `json:"error,omitempty"`
@@ -72,9 +73,9 @@ func (run *Run) Spawn(task string) {
 	run.ifRunning(func() {
 		run.useTool("sessions_spawn", `{"status":"accepted"}`, false)
 		j := run.addJob("subagent", "pending")
+		j.Session = "agent:" + run.AgentID + ":subagent:" + uuid.NewString()
 		j.child = run.gateway.startRun(&Run{
-			ID: j.RunID, AgentID: run.AgentID, SessionKey: "agent:" + run.AgentID + ":subagent:" + uuid.NewString(),
-			Message: task, job: j, freesSlot: true,
+			ID: j.RunID, AgentID: run.AgentID, SessionKey: j.Session, Message: task, job: j, freesSlot: true,
 		})
 		run.gateway.schedule()
 	})
