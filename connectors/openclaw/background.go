@@ -6,13 +6,18 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/internal/reply"
 )
 
-// listedJobs is how many of a session's tasks are read. Those of the present turn changed last, so they come first.
-const listedJobs = 100
+const (
+	// listedJobs is how many of a session's tasks are read. Those of the present turn changed last, so they come first.
+	listedJobs = 100
+	// summaryWait is how long an idle session is given to start the run that sums its sub-agents up. That takes under a second.
+	summaryWait = 10 * time.Second
+)
 
 // job is an entry of the gateway's task list, which outlasts a restart: a sub-agent, a picture being made, or a plain run.
 type job struct {
@@ -59,6 +64,8 @@ type backgroundWork struct {
 	jobs, older []job
 	// seen holds the ids of the jobs whose result the agent has had, whether or not it said anything.
 	seen []string
+	// idleSince is when the session was first found idle with no result owed.
+	idleSince time.Time
 }
 
 // set keeps the jobs whose results are for the agent.
@@ -87,6 +94,25 @@ func (w *backgroundWork) isWaiting() bool {
 	return slices.ContainsFunc(w.jobs, func(j job) bool { return j.isOwed() && !w.isSeen(j) })
 }
 
+// isSummaryDue reports whether one more run is to come. After sub-agents that ran side by side, and whose results
+// it handed over one by one, the gateway asks the agent for its final answer. No job shows that this is owed.
+func (w *backgroundWork) isSummaryDue(found trace) bool {
+	agents := slices.DeleteFunc(slices.Clone(w.jobs), job.makesMedia)
+	if len(agents) < 2 {
+		return false
+	}
+	last := slices.MaxFunc(agents, func(a, b job) int { return cmp.Compare(a.Created, b.Created) })
+	ranBeside := slices.ContainsFunc(agents, func(j job) bool { return j.ID != last.ID && j.Ended > last.Created })
+	isSummary := func(runID string) bool { return strings.Contains(runID, ":requester-settle:") && last.isNamedBy(runID) }
+	if !ranBeside || isSummary(found.lastRunID) || slices.ContainsFunc(found.rows, func(r row) bool { return isSummary(r.Meta.RunID) }) {
+		return false
+	}
+	if w.idleSince.IsZero() {
+		w.idleSince = time.Now()
+	}
+	return time.Since(w.idleSince) < summaryWait
+}
+
 // awaitBackground returns the turn's rows once the agent has had every result that it is owed, and errUnfinished before.
 func (r *run) awaitBackground(ctx context.Context, conn *link.Conn) (trace, error) {
 	work := &r.background
@@ -111,6 +137,10 @@ func (r *run) awaitBackground(ctx context.Context, conn *link.Conn) (trace, erro
 	work.set(jobs)
 	found.rows = slices.DeleteFunc(found.rows, work.isEarlierTurns)
 	if work.isWaiting() || len(work.jobs) > 0 && found.active {
+		work.idleSince = time.Time{}
+		return trace{}, errUnfinished
+	}
+	if work.isSummaryDue(found) {
 		return trace{}, errUnfinished
 	}
 	for _, j := range work.jobs {

@@ -131,7 +131,8 @@ type historyPage struct {
 	HasMore     bool  `json:"hasMore"`
 	NextOffset  int   `json:"nextOffset"`
 	SessionInfo struct {
-		HasActiveRun bool `json:"hasActiveRun"`
+		HasActiveRun bool   `json:"hasActiveRun"`
+		LastRunID    string `json:"lastRunId"`
 	} `json:"sessionInfo"`
 	InFlightRun struct {
 		RunID string `json:"runId"`
@@ -168,6 +169,8 @@ type trace struct {
 	// active says that the turn is still going, as activeID if the gateway names it.
 	active   bool
 	activeID string
+	// lastRunID is the session's newest run, which has no row if it was silent.
+	lastRunID string
 	// closed says that a later turn has begun, so this one will not be resumed.
 	closed bool
 }
@@ -203,7 +206,8 @@ func (r *run) trace(ctx context.Context, conn *link.Conn) (trace, error) {
 			}
 		}
 		if first {
-			found.active, found.activeID, first = page.SessionInfo.HasActiveRun, page.InFlightRun.RunID, false
+			found.active, found.activeID = page.SessionInfo.HasActiveRun, page.InFlightRun.RunID
+			found.lastRunID, first = page.SessionInfo.LastRunID, false
 		}
 		for _, earlier := range slices.Backward(page.Messages) {
 			switch {

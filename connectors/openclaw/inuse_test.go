@@ -228,16 +228,24 @@ func (g installation) testSubAgents(t *testing.T) {
 		wantAnswer(t, r.Completion(id, 1), started.say+"\n\n"+result)
 	})
 
-	t.Run("two at once, with silence to the first", func(t *testing.T) {
-		fast, slow := make(chan struct{}), make(chan struct{})
-		first, second := g.plan(step{say: "7", until: fast}), g.plan(step{say: "8", until: slow})
-		parent := g.plan(step{tool: "spawn", task: first.name}, step{tool: "spawn", task: second.name}, started, step{say: "NO_REPLY"}, report)
-		id := r.Send(sandbox.Task{Owner: true, Text: parent.name})
-		awaitParent(parent, 3)
-		close(fast)
-		rig.Must(parent.requests.Nth(r.Ctx, 4))(t)
-		close(slow)
-		wantAnswer(t, r.Completion(id, 1), started.say+"\n\n"+result)
+	t.Run("two at once, and the gateway's last question about both", func(t *testing.T) {
+		silence, seven, eight := step{say: "NO_REPLY"}, step{say: "One found 7."}, step{say: "One found 8."}
+		for want, steps := range map[string][]step{
+			eight.say:                      {silence, eight, silence},
+			seven.say + "\n\n" + eight.say: {seven, eight, silence},
+			seven.say + "\n\n" + eight.say + "\n\n" + result: {seven, eight, report},
+		} {
+			fast, slow := make(chan struct{}), make(chan struct{})
+			first, second := g.plan(step{say: "7", until: fast}), g.plan(step{say: "8", until: slow})
+			spawns := []step{{tool: "spawn", task: first.name}, {tool: "spawn", task: second.name}, started}
+			parent := g.plan(slices.Concat(spawns, steps)...)
+			id := r.Send(sandbox.Task{Owner: true, Text: parent.name})
+			awaitParent(parent, 3)
+			close(fast)
+			awaitParent(parent, 4)
+			close(slow)
+			wantAnswer(t, r.Completion(id, 1), started.say+"\n\n"+want)
+		}
 	})
 
 	t.Run("across a restart of sideclaw", func(t *testing.T) {

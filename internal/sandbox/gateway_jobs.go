@@ -22,6 +22,7 @@ type job struct {
 	Ended    int64  `json:"endedAt,omitempty"`
 
 	parent, child *Run
+	answered      bool
 	// image is the name of the picture that the job makes, if it is not a sub-agent.
 	image string
 }
@@ -134,6 +135,37 @@ func (g *Gateway) settleJobs(run *Run, err error) {
 	case reply != "" || errors.Is(err, ErrYield):
 		j.Delivery = "delivered"
 	}
+	if j := run.answers; j != nil && j.child != nil && !j.answered {
+		j.answered = true
+		g.askForSummary(j)
+	}
+}
+
+// summaryDelay is the pause in which nothing shows that a summary will be asked for.
+const summaryDelay = 400 * time.Millisecond
+
+// askForSummary starts one more run once all the sub-agents of a run that started several have been answered.
+func (g *Gateway) askForSummary(last *job) {
+	var ids []string
+	for _, j := range last.parent.session.jobs {
+		if j.parent == last.parent && j.child != nil {
+			if !j.answered {
+				return
+			}
+			ids = append(ids, j.RunID)
+		}
+	}
+	if len(ids) < 2 {
+		return
+	}
+	g.spawn(func() {
+		if sleep(g.ctx, summaryDelay) {
+			g.mu.Lock()
+			defer g.mu.Unlock()
+			g.announce(last, "announce:requester-settle:"+strings.Join(ids, ","), "Every sub-agent has settled.")
+			g.schedule()
+		}
+	})
 }
 
 func (g *Gateway) cancelJobs(s *session, chosen func(*job) bool) {

@@ -217,7 +217,8 @@ type history struct {
 		Total int            `json:"total"`
 	} `json:"pendingInputs"`
 	SessionInfo struct {
-		HasActiveRun bool `json:"hasActiveRun"`
+		HasActiveRun bool   `json:"hasActiveRun"`
+		LastRunID    string `json:"lastRunId,omitempty"`
 	} `json:"sessionInfo"`
 	InFlightRun struct {
 		RunID string `json:"runId"`
@@ -255,7 +256,7 @@ func (g *Gateway) chatHistory(r *gatewayRequest) *gatewayError {
 		}
 	}
 	h.PendingInputs.Items, h.PendingInputs.Total = last(pending, 20), len(pending)
-	h.SessionInfo.HasActiveRun = len(s.queue) > 0
+	h.SessionInfo.HasActiveRun, h.SessionInfo.LastRunID = len(s.queue) > 0, s.lastRunID
 	r.respond(h, nil)
 	return nil
 }
