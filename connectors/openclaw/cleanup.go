@@ -94,7 +94,9 @@ type listParams struct {
 
 // oldestFirst visits sideclaw's idle sessions in a listing, each with the number of newer ones, while visit asks for more.
 // Going from the end lets visit remove sessions, and spares reading those that will stay.
-func (g *Gateway) oldestFirst(ctx context.Context, conn *link.Conn, params listParams, visit func(session sessionInfo, newer int) (more bool)) error {
+func (g *Gateway) oldestFirst(
+	ctx context.Context, conn *link.Conn, params listParams, visit func(session sessionInfo, newer int) (more bool),
+) error {
 	type listing struct {
 		Total    int           `json:"totalCount"`
 		Sessions []sessionInfo `json:"sessions"`

@@ -23,7 +23,13 @@ const (
 	slotsFull
 	noTools
 	noCredit
+	// keyDisabled follows noCredit or badCredentials, and does not say which.
+	keyDisabled
 	badCredentials
+	// forbidden is HTTP 403, with which providers refuse a key and also a text that their moderation has flagged.
+	forbidden
+	// compactionFailed leaves a full session as it was, and no trace in its history.
+	compactionFailed
 	unknownModel
 	providerDown
 	// rejected is the provider's refusal of something in the request, which may lie anywhere in the history.
@@ -41,12 +47,14 @@ var causePhrases = []struct {
 	{sessionPaused, []string{"is paused as a precaution"}},
 	{slotsFull, []string{"live runtime limit"}},
 	{noTools, []string{"no callable tools remain"}},
-	// The gateway does not say which of the two it was when it has disabled a key.
-	{noCredit, []string{"billing error", "billing issue", "auth/billing failure", "(billing)", "http 402"}},
+	{keyDisabled, []string{"auth/billing failure"}},
+	{noCredit, []string{"billing error", "billing issue", "(billing)", "http 402"}},
+	{compactionFailed, []string{"compaction required but failed"}},
+	{forbidden, []string{"http 403"}},
 	// The provider's own words follow these, and may hold any of the phrases below.
 	{rejected, []string{"llm request rejected:"}},
-	{badCredentials, []string{"authentication", "api key", "auth profile", "(auth)", "(auth_permanent)", "http 401", "http 403"}},
-	{unknownModel, []string{"model was not found", "model not found", "unknown model", "configured model is unavailable", "(model_not_found)"}},
+	{badCredentials, []string{"authentication", "api key", "auth profile", "(auth)", "(auth_permanent)", "http 401"}},
+	{unknownModel, []string{"model was not found", "model not found", "unknown model", "model is unavailable", "(model_not_found)"}},
 	{providerDown, []string{
 		"rate limit", "rate-limit", "rate_limit", "overloaded", "at capacity", "internal error", "server_error", "http 429", "http 5",
 		"timed out", "(timeout)", "connection", "network", "temporarily unavailable", "html error page", "tls certificate",

@@ -62,13 +62,15 @@ type Gateway struct {
 	streams map[string]*stream
 	// health is by agent.
 	health map[string]*agentHealth
+	// suspects holds, by session, a failure that the history does not show clearly enough for the next turn to act on.
+	suspects map[string]cause
 	// gatewayStarted is when the gateway's process began.
 	gatewayStarted time.Time
 }
 
 // New returns a gateway that connects when Supervise is called.
 func New(options Options) *Gateway {
-	g := &Gateway{options: options, streams: map[string]*stream{}, health: map[string]*agentHealth{}}
+	g := &Gateway{options: options, streams: map[string]*stream{}, health: map[string]*agentHealth{}, suspects: map[string]cause{}}
 	g.cleanup.due = make(chan struct{}, 1)
 	g.lifetime, g.end = context.WithCancel(context.Background())
 	g.Link = link.New(link.Options{

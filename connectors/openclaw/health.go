@@ -71,6 +71,9 @@ func (r *run) recordOutcome(ctx context.Context, failure error) {
 	if why == noTools && r.Trust.IsGuest() && slices.ContainsFunc(r.guest.problems, isToolsMissing) {
 		return // the guest's check names the cause, and sees when it is fixed
 	}
+	if why == keyDisabled && health.problem != nil {
+		return // the failure that disabled the key said more
+	}
 	health.failures++
 	problem, known := problemOf(why, r.agent)
 	if !known && health.failures < failuresToShow {
@@ -89,16 +92,20 @@ func problemOf(why cause, agent string) (problem fault.Problem, known bool) {
 		"See `openclaw logs` and `sideclaw tasks list`. If the turns ran out of time, raise SIDECLAW_TURN_TIMEOUT."
 	status := "`openclaw models status --agent " + agent + "`"
 	switch why {
-	case noCredit:
+	case noCredit, keyDisabled:
 		code, what = "model_billing", "cannot use its model, whose provider wants payment or has refused the key"
 		remedy = "Add credit at the provider, or give the agent another key or model; " + status + " shows which it has. " +
 			"OpenClaw leaves a refused key alone for ten minutes."
 	case badCredentials:
 		code, what = "model_auth", "has no credential that its model's provider accepts"
 		remedy = "Run " + status + ", and renew that provider's key or login with `openclaw configure`."
+	case forbidden:
+		code, what = "model_auth", "was refused by its model's provider, for its key or for a message that was flagged"
+		remedy = "If it was a message, wait a minute for OpenClaw to use the key again. Otherwise run " + status + ", and renew the key."
 	case unknownModel:
 		code, what = "model_not_found", "has a model that its provider does not offer"
-		remedy = "Choose one from `openclaw models list`, and set it with `openclaw models set`, or as guest.model with `sideclaw init`."
+		remedy = "Choose one from `openclaw models list`, and set it with `openclaw models set`, " +
+			"or for the guest with `sideclaw init --guest-model`."
 	case providerDown:
 		code, what = "model_unavailable", "cannot reach its model"
 		remedy = "Wait for the provider, or add a second model with `openclaw models fallbacks add`."

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/internal/task"
+	"github.com/sideclaw/sideclaw/internal/text"
 	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
@@ -145,11 +146,12 @@ type historyPage struct {
 	} `json:"pendingInputs"`
 }
 
-// readHistory visits a session's pages, the newest first, while visit asks for more. A maxChars of 0 is the gateway's 8000.
-func (g *Gateway) readHistory(ctx context.Context, conn *link.Conn, session string, maxChars int, visit func(historyPage) (more bool)) error {
-	params := sessionParams{SessionKey: session, Limit: historyRows, MaxChars: maxChars}
+// readHistory visits the session's pages, the newest first, while visit asks for more.
+// A maxChars of 0 is the gateway's 8000.
+func (r *run) readHistory(ctx context.Context, conn *link.Conn, maxChars int, visit func(historyPage) bool) error {
+	params := sessionParams{SessionKey: r.session, Limit: historyRows, MaxChars: maxChars}
 	for range maxPages {
-		page, err := ask[historyPage](ctx, g, conn, "chat.history", params)
+		page, err := ask[historyPage](ctx, r.Gateway, conn, "chat.history", params)
 		if err != nil || !visit(page) || !page.HasMore || page.NextOffset <= params.Offset {
 			return err
 		}
@@ -198,7 +200,7 @@ func (t trace) hasOtherRuns() bool {
 func (r *run) trace(ctx context.Context, conn *link.Conn) (trace, error) {
 	var found trace
 	first := true
-	err := r.readHistory(ctx, conn, r.session, 0, func(page historyPage) bool {
+	err := r.readHistory(ctx, conn, 0, func(page historyPage) bool {
 		for _, input := range page.Pending.Items {
 			if input.State == "queued" && strings.HasPrefix(input.RunID, r.RunID) {
 				found = trace{runID: input.RunID, active: true, activeID: input.RunID}
@@ -230,7 +232,28 @@ func (r *run) trace(ctx context.Context, conn *link.Conn) (trace, error) {
 		return trace{}, err
 	}
 	slices.Reverse(found.rows)
+	found.rows = withoutUnrelatedRuns(found.rows)
 	return found, nil
+}
+
+// withoutUnrelatedRuns drops what the agent said when the gateway woke it for something else, such as
+// a heartbeat or a command that has ended. The history hides the messages that start those runs.
+func withoutUnrelatedRuns(rows []row) (kept []row) {
+	// own is the id of the turn's run, or of the one that resumed it, once that has ended well.
+	own := ""
+	for _, r := range rows {
+		switch runID := r.Meta.RunID; {
+		case r.Role == "user":
+			own = ""
+		case runID == "" || isFollowUp(runID):
+		case own != "" && runID != own:
+			continue
+		case r.endsRun():
+			own = runID
+		}
+		kept = append(kept, r)
+	}
+	return kept
 }
 
 // wholeRow undoes the cut that the history makes in a long text, as far as the gateway allows.
@@ -254,8 +277,9 @@ func (r *run) wholeRow(ctx context.Context, conn *link.Conn, cut row) (row, erro
 	// chat.message.get leaves out the text before a tool call.
 	params.Limit, params.MaxChars = 1, maxHistoryChars
 	page, err := ask[historyPage](ctx, r.Gateway, conn, "chat.history", params)
+	start := text.Head(cut.Content.text, len(cut.Content.text)/2) // a message's blocks share its id
 	for _, whole := range page.Messages {
-		if whole.Meta.ID == cut.Meta.ID && whole.Content.text != "" && !whole.Meta.Truncated {
+		if whole.Meta.ID == cut.Meta.ID && strings.HasPrefix(whole.Content.text, start) && !whole.Meta.Truncated {
 			return whole, nil
 		}
 	}

@@ -18,7 +18,7 @@ const poison = "POISON"
 // step is the model's reply to one request.
 type step struct {
 	say string
-	// tool is read, exec, spawn (with task), yield or draw.
+	// tool is read, write (which fails), exec, spawn (with task), yield or draw.
 	tool, task string
 	// finish is length or content_filter, and status an HTTP error.
 	finish string
@@ -147,7 +147,7 @@ func (m *planner) onSandbox(asksForApproval func() bool) sandbox.Script {
 			case s.tool == "exec" && asksForApproval():
 				run.UseTool("exec", "Exec approval registration failed: missing scope: operator.approvals", true)
 			default:
-				run.UseTool(s.tool, "fine", false)
+				run.UseTool(s.tool, "a result", s.tool == "write")
 			}
 		}
 		return "", ctx.Err()

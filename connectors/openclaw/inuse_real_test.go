@@ -40,6 +40,8 @@ func (m *planner) onReal(ctx context.Context, request *realclaw.Request, reply *
 	switch s.tool {
 	case "read":
 		reply.Call("read", map[string]string{"path": "AGENTS.md"})
+	case "write":
+		reply.Call("write", map[string]string{"path": "../openclaw.json/note", "content": "42"})
 	case "exec":
 		reply.Call("exec", map[string]string{"command": "/usr/bin/id"})
 	case "yield":
@@ -82,7 +84,11 @@ func TestInUseOnTheRealGateway(t *testing.T) {
 				t.Fatal(err)
 			}
 		},
-		makeBusy:       func(r *rig.Rig) func() int { return crowdOut(r, gateway.URL(), "agent", "chat.history") },
+		makeBusy: func(r *rig.Rig) func() int { return crowdOut(r, gateway.URL(), "agent", "chat.history") },
+		setWindow: func(t *testing.T, tokens int) {
+			const model = `{"id":"m","name":"m","input":["text","image"],"contextWindow":%d,"maxTokens":%d}`
+			patch(t, fmt.Sprintf(`{"models":{"providers":{"scripted":{"models":[`+model+`]}}}}`, tokens, tokens/10))
+		},
 		askForApproval: func(t *testing.T) { patch(t, `{"tools":{"exec":{"mode":"ask"}}}`) },
 		approve: func(t *testing.T) {
 			remedy := exec.Command("openclaw", "approvals", "allowlist", "add", "--agent", "main", "/usr/bin/id")

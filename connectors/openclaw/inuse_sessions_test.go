@@ -218,6 +218,21 @@ func (g installation) testRejections(t *testing.T) {
 		}
 	})
 
+	t.Run("a full session that cannot be compacted goes on with a recap", func(t *testing.T) {
+		g.setWindow(t, 40_000)
+		defer g.setWindow(t, 1_000_000)
+		chat := sandbox.Task{Owner: true, SessionID: rand.Text()}
+		long := saying(chat, "the word is plum "+strings.Repeat("lorem ipsum dolor sit ", 800))
+		for turns := 0; r.Ask(long).State == "completed"; turns++ {
+			if turns == 20 {
+				t.Fatal("the session never filled up")
+			}
+		}
+		if !strings.Contains(g.recall(r, chat), "Message: the word is plum") {
+			t.Error("the conversation lost its context")
+		}
+	})
+
 	t.Run("an outage moves nothing, even one that rejects everything", func(t *testing.T) {
 		chat := newChat()
 		r.Ask(saying(chat, "the word is plum"))
@@ -318,6 +333,17 @@ func TestAnOnlyConversationGetsPastAFaultOfItsOwnAndNotPastAnOutage(t *testing.T
 		r.Ask(saying(chat, "hello"))
 	}
 	wantAnswer(t, r.Ask(saying(chat, "hello")), "No plan.")
+}
+
+func TestAFlaggedMessageIsNotSentToTheProviderAgain(t *testing.T) {
+	r, model := sandboxInUse(t, sandbox.GatewayOptions{})
+	chat, flagged := newChat(), model.plan(step{status: 403, repeat: true})
+	r.Start().WaitConnected().Ask(saying(chat, "the word is plum"))
+	r.Ask(saying(chat, flagged.name))
+	wantAnswer(t, r.Ask(saying(chat, "hello")), "No plan.")
+	if flagged.requests.Len() != 1 || !strings.Contains(model.recall(r, chat), "plum") {
+		t.Errorf("the provider got the message %d times", flagged.requests.Len())
+	}
 }
 
 func TestACancelReachesATurnInItsNewSession(t *testing.T) {

@@ -27,6 +27,8 @@ type installation struct {
 	restart func(t *testing.T)
 	// makeBusy has the gateway refuse the next run and history request of a sideclaw that is yet to start, and returns how often it has.
 	makeBusy func(r *rig.Rig) (refusals func() int)
+	// setWindow sets the size of the model's context, in tokens. No compaction works with a scripted model.
+	setWindow func(t *testing.T, tokens int)
 	// askForApproval makes exec need one, and approve follows status's remedy.
 	askForApproval, approve func(t *testing.T)
 }
@@ -46,6 +48,9 @@ func TestInUseOnTheSandbox(t *testing.T) {
 				gateway.Configure(func(*sandbox.GatewayOptions) { refusals = 2 - busy["agent"] - busy["chat.history"] })
 				return refusals
 			}
+		},
+		setWindow: func(_ *testing.T, tokens int) {
+			gateway.Configure(func(o *sandbox.GatewayOptions) { o.ContextBytes = 3 * tokens })
 		},
 		askForApproval: func(*testing.T) { asks.Store(true) }, approve: func(*testing.T) { asks.Store(false) },
 	})
@@ -110,6 +115,7 @@ func (g installation) testAnswers(t *testing.T) {
 		{"a long text before a tool call", []step{{say: long, tool: "read"}, {say: "Saved."}}, long + "\n\nSaved.", "skip"},
 		{"silence after a tool call", []step{{tool: "read"}, silent}, "(The agent had nothing to say.)", "nothing"},
 		{"silence after an answer", []step{{say: answer, tool: "read"}, silent}, answer, ""},
+		{"nothing after a tool that failed", []step{{say: answer, tool: "write"}, {repeat: true}}, answer, ""},
 		{"NO_REPLY before text", []step{{say: "NO_REPLY\n\nHello after all."}}, "Hello after all.", ""},
 		{"a file", []step{{say: "Here.\nMEDIA:/home/owner/report.pdf"}}, "Here.\n\n" + notSent + "report.pdf]", ""},
 		{"a file alone", []step{{say: "MEDIA:/home/owner/a.png"}}, notSent + "a.png]", ""},

@@ -3,9 +3,7 @@ package openclaw
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
 	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
@@ -14,14 +12,8 @@ import (
 	"github.com/sideclaw/sideclaw/internal/text"
 )
 
-const (
-	// movedMark separates a conversation's first session key from what makes a later one unique.
-	movedMark = ":moved-"
-	// maxRecapTurns bounds the earlier turns that are read for a recap, and recapChars each of their messages.
-	maxRecapTurns, recapChars = 40, 100_000
-	// tryMoveEvery is after how many failures in a row a new session is tried with no other sign that it would help.
-	tryMoveEvery = 5
-)
+// movedMark separates a conversation's first session key from what makes a later one unique.
+const movedMark = ":moved-"
 
 // carryOver is how much of its context a conversation takes to a new session.
 type carryOver string
@@ -84,115 +76,6 @@ func (g *Gateway) currentSession(home string) (string, error) {
 	return cmp.Or(moved.Key, home), nil
 }
 
-// earlierTurns is what a session's history shows before the present turn.
-type earlierTurns struct {
-	// failures counts the turns in a row that failed just before it. firstFailed is the message id of the oldest.
-	failures    int
-	firstFailed string
-	lastFailure time.Time
-	// answered are the last turns that did not fail, oldest first.
-	answered []task.Exchange
-}
-
-func (r *run) readEarlierTurns(ctx context.Context, conn *link.Conn) (earlierTurns, error) {
-	var earlier earlierTurns
-	// last is the newest answer or failure of the turn whose message comes next, reading backwards.
-	var last *row
-	err := r.readHistory(ctx, conn, r.session, recapChars, func(page historyPage) bool {
-		for _, row := range slices.Backward(page.Messages) {
-			if last == nil && (row.isFailure() || row.isAnswer()) {
-				last = &row
-			}
-			if !row.startsTurn() {
-				continue
-			}
-			switch {
-			case strings.HasPrefix(row.IdempotencyKey, r.RunID):
-			case last == nil: // the history leaves out a silent reply
-				earlier.answered = append(earlier.answered, task.Exchange{Prompt: row.Content.text, Answer: text.Silence})
-			case last.isAnswer():
-				earlier.answered = append(earlier.answered, task.Exchange{Prompt: row.Content.text, Answer: last.words()})
-			case len(earlier.answered) == 0:
-				earlier.failures++
-				earlier.firstFailed = row.Meta.ID
-				if earlier.lastFailure.IsZero() {
-					earlier.lastFailure = time.UnixMilli(last.Time)
-				}
-			}
-			last = nil
-		}
-		return len(earlier.answered) < maxRecapTurns
-	})
-	slices.Reverse(earlier.answered)
-	return earlier, err
-}
-
-// beginMove returns errUnfinished if the turn will be tried in a new session, and else the failure.
-func (r *run) beginMove(ctx context.Context, conn *link.Conn, failure error) error {
-	why := causeOf(failure)
-	if !slices.Contains([]cause{sessionEnded, sessionPaused, rejected, providerDown, otherFailure}, why) {
-		return failure
-	}
-	found, err := r.trace(ctx, conn)
-	if err != nil || found.acted() {
-		return transientOr(err, failure)
-	}
-	earlier, err := r.readEarlierTurns(ctx, conn)
-	if err != nil {
-		return transientOr(err, failure)
-	}
-	begun, err := r.hasBegunMove(ctx, conn, earlier)
-	if err != nil {
-		return transientOr(err, failure)
-	}
-	var steps []carryOver
-	switch {
-	case why == sessionPaused:
-		// The provider stopped that conversation on purpose, so none of it goes along.
-		steps = []carryOver{carryNothing}
-	case why == sessionEnded:
-		steps = []carryOver{carryRecap, carryNothing}
-	case why == rejected && earlier.failures > 0, r.isSessionSuspect(earlier), begun:
-		steps = allSteps
-	default:
-		return failure
-	}
-	if len(earlier.answered) == 0 {
-		steps = []carryOver{carryNothing}
-	}
-	r.move = &move{from: r.session, failure: failure, earlier: earlier, steps: steps}
-	return errUnfinished
-}
-
-// hasBegunMove finds a move from before a restart, whose reason may have been known only in memory.
-func (r *run) hasBegunMove(ctx context.Context, conn *link.Conn, earlier earlierTurns) (bool, error) {
-	if earlier.failures == 0 {
-		return false, nil
-	}
-	for _, step := range allSteps {
-		session, err := r.describe(ctx, conn, r.newSessionKey(step))
-		if session != nil || err != nil {
-			return session != nil, err
-		}
-	}
-	return false, nil
-}
-
-// isSessionSuspect reports whether failures that are not called rejections may lie in the session all the same.
-// One that spares the agent's other conversations is no outage. Without others to go by, a try now and then finds out.
-func (r *run) isSessionSuspect(earlier earlierTurns) bool {
-	failures := earlier.failures + 1
-	return failures >= 3 && r.answeredSince(r.agent, earlier.lastFailure) || failures%tryMoveEvery == 0
-}
-
-// transientOr returns err if it is worth another step, and else the failure that was being looked into.
-func transientOr(err, failure error) error {
-	if isTransient(err) {
-		return err
-	}
-	return failure
-}
-
 // enterNewSession makes the present step's session the run's.
 func (r *run) enterNewSession(ctx context.Context, conn *link.Conn) error {
 	key := r.newSessionKey(r.move.current())
@@ -207,7 +90,7 @@ func (r *run) enterNewSession(ctx context.Context, conn *link.Conn) error {
 		}
 		if err != nil {
 			r.options.Log.Warn("the gateway could not copy a session", "session", r.move.from, "error", err)
-			r.move.steps = r.move.steps[1:]
+			r.move.steps = allSteps[1:]
 			return errUnfinished
 		}
 	}
@@ -242,7 +125,8 @@ func (r *run) continueMove(ctx context.Context, conn *link.Conn, failure error) 
 	}
 	m := r.move
 	m.failed = append(m.failed, r.session)
-	if causeOf(failure) == rejected && len(m.steps) > 1 {
+	why := causeOf(failure)
+	if (why == rejected || why == compactionFailed) && len(m.steps) > 1 {
 		m.steps, m.entered = m.steps[1:], false
 		return errUnfinished
 	}
@@ -254,6 +138,7 @@ func (r *run) continueMove(ctx context.Context, conn *link.Conn, failure error) 
 func (r *run) finishMove(ctx context.Context, conn *link.Conn) error {
 	m := r.move
 	r.move = nil
+	r.clearSuspicion(m.from)
 	r.options.Journal.SaveState(stateName(r.home), &journalv1.MovedSession{Key: r.session})
 	// The answer's own write will report a journal that fails. Without this record the next turn moves again.
 	_ = r.options.Journal.Commit()

@@ -59,6 +59,8 @@ type result struct {
 	messages []reply.Message
 	// whole says that the final response is all there is, as it is for most runs without a tool call.
 	whole bool
+	// warning is what the gateway says of a tool that failed, when the agent has said nothing since.
+	warning string
 }
 
 // resultOf reads a final response. Failures come in several shapes, some with ok:true and a text.
@@ -75,15 +77,18 @@ func (r *run) resultOf(final runResponse) (*result, error) {
 			ended.messages = append(ended.messages, reply.Message{Text: payload.Text, Files: files})
 		}
 	}
+	if len(ended.messages) == 0 {
+		ended.warning = r.scrub(strings.Join(errorTexts, " "))
+	}
 	switch {
 	case meta.Error.Kind == "incomplete_turn" && text.IsSilence(meta.RawText) && isEmptyReply(meta.Error.Message):
-		ended.messages = nil
+		ended.messages, ended.warning = nil, ""
 		return ended, nil
 	case final.Summary == "aborted":
 		return nil, errAborted
 	case final.Status == "timeout":
 		return nil, fault.New(fault.Timeout, "the gateway ended the run")
-	case final.Status != "ok" || meta.Aborted || meta.StopReason == "error" || len(errorTexts) > 0 && len(ended.messages) == 0:
+	case final.Status != "ok" || meta.Aborted || meta.StopReason == "error" || ended.warning != "" && ended.whole:
 		return nil, errors.New(r.scrub(cmp.Or(strings.Join(errorTexts, " "), final.Summary, final.Status)))
 	}
 	if meta.StopReason == "length" && len(ended.messages) > 0 {
@@ -127,12 +132,16 @@ func (r *run) answer(ctx context.Context, conn *link.Conn) (string, error) {
 		// The runs that the gateway starts by itself keep their MCP slot. A failure only leaves it taken.
 		_ = r.freeSlot(ctx, conn, r.session)
 	}
+	if r.result.warning != "" && said.Text(true) == "" {
+		return "", errors.New(r.result.warning) // silence would hide that the work was not done
+	}
 	return said.Text(r.SkipNarration), nil
 }
 
 // readReply gathers the agent's messages from a turn's rows.
 func (r *run) readReply(ctx context.Context, conn *link.Conn, found trace) (reply.Reply, error) {
 	var said reply.Reply
+	var lastID string
 	for _, row := range found.rows {
 		if !row.isAgents() {
 			continue
@@ -141,10 +150,17 @@ func (r *run) readReply(ctx context.Context, conn *link.Conn, found trace) (repl
 		if err != nil {
 			return said, err
 		}
-		said.Messages = append(said.Messages, reply.Message{
+		message := reply.Message{
 			Text: whole.words(), Files: whole.Content.files, Raw: true,
 			BeforeTool: !row.isAnswer(), CutOff: row.StopReason == "length" || whole.Meta.Truncated,
-		})
+		}
+		if row.Meta.ID != "" && row.Meta.ID == lastID {
+			// The history gives each block of a message before a tool call a row of its own.
+			said.Messages[len(said.Messages)-1].Extend(message)
+		} else {
+			said.Messages = append(said.Messages, message)
+		}
+		lastID = row.Meta.ID
 	}
 	return said, nil
 }

@@ -41,6 +41,8 @@ type run struct {
 	imagesRefused bool
 	// restored and freedSlots keep each repair to one try.
 	restored, freedSlots bool
+	// placed says that it is settled whether the turn starts in its own session.
+	placed bool
 	// move is set while the turn is tried in new sessions.
 	move *move
 	// result is set once the turn's own run has ended well. Its sub-agents may still be working.
@@ -88,6 +90,9 @@ func (g *Gateway) Run(ctx context.Context, turn task.Turn) (string, error) {
 	defer r.close()
 	answer, err := r.complete(ctx)
 	r.recordOutcome(ctx, err)
+	if err == nil {
+		r.clearSuspicion(r.session)
+	}
 	if err != nil && ctx.Err() == nil && fault.ReasonOf(err) == fault.Internal {
 		err = fault.New(fault.AgentFailed, "the run failed: %v", err)
 	}
@@ -157,6 +162,12 @@ func (r *run) step(ctx context.Context, conn *link.Conn) (string, error) {
 
 // attempt waits for the turn's own run. After a failure that it could repair it returns errUnfinished.
 func (r *run) attempt(ctx context.Context, conn *link.Conn) (*result, error) {
+	if !r.placed {
+		if err := r.startInMove(ctx, conn); err != nil {
+			return nil, err
+		}
+		r.placed = true
+	}
 	if r.move != nil && !r.move.entered {
 		if err := r.enterNewSession(ctx, conn); err != nil {
 			return nil, err

@@ -22,14 +22,13 @@ const (
 )
 
 // fileMark matches the ways in which a model attaches a file: a MEDIA: line, MEDIA: within a line, a link, an image, an embed.
-var fileMark = newOutsideCode(`(?m:^ {0,3}(?i:MEDIA):[ \t]*(.*\S)[ \t\r]*$\n?)` +
+var fileMark = newOutsideCode(`(?m:^ {0,3}(?:[-*] |\d+\. )?\**(?i:MEDIA):\**[ \t]*(.*\S)[ \t\r]*$\n?)` +
 	`|\bMEDIA: ?("[^"\n]+"|[^\s*]*[^\s*.,;:!?)])|` + linkPattern + `|` + imagePattern + `|` + embedPattern)
 
 var (
 	pathStart = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(?:[/\\~]|\.\.?[/\\]|[A-Za-z]:[/\\]|(?i:file|sandbox|media|https?):)|^\S+\.[A-Za-z]\w{0,7}$`)
+		return regexp.MustCompile(`^(?:[/\\~]|\.\.?[/\\]|[A-Za-z]:[/\\]|(?i:file|sandbox|media|https?):)|^[^\s@]+\.[A-Za-z]\w{0,7}$`)
 	})
-	// localPath leaves out paths such as /docs/api, which in a link may well be a page of a site.
 	localPath = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`^(?:(?i:file|sandbox|media):|~|[A-Za-z]:[/\\]|/(?:home|Users|root|tmp|var|private|mnt|opt|srv|workspace)/)|/\.openclaw/`)
 	})
@@ -39,7 +38,7 @@ var (
 	embedTitle = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`title="([^"]+)"`) })
 )
 
-func unquote(target string) string { return strings.Trim(target, "\"'`<> \t") }
+func unquote(target string) string { return strings.Trim(target, "\"'`<>* \t") }
 
 func isWebAddress(target string) bool {
 	return strings.HasPrefix(target, "https://") || strings.HasPrefix(target, "http://")
@@ -55,8 +54,14 @@ func isFileLink(isImage bool, target string) bool {
 	if isWebAddress(target) || strings.HasPrefix(target, "//") || strings.HasPrefix(target, "data:") {
 		return false
 	}
-	isAbsolute := strings.HasPrefix(target, "/")
-	return localPath().MatchString(target) || isAbsolute && namesFile(target) || isImage && pathStart().MatchString(target)
+	if isImage {
+		return pathStart().MatchString(target)
+	}
+	if !strings.HasPrefix(target, "/") {
+		return localPath().MatchString(target)
+	}
+	// A short path such as /home/start may well be a page of a site.
+	return namesFile(target) || localPath().MatchString(target) && strings.Count(target, "/") > 2
 }
 
 // withoutFiles takes the references to files out of a text, and returns them.
@@ -68,7 +73,7 @@ func withoutFiles(words string) (rest string, files []string) {
 		line, inline := unquote(groups[0]), unquote(groups[1])
 		isImage, label, target, source := groups[2] != "", groups[3], groups[4], groups[5]
 		switch {
-		case pathStart().MatchString(line):
+		case pathStart().MatchString(line) && (!isWebAddress(line) || strings.HasPrefix(strings.TrimSpace(match), "MEDIA:")):
 			files = append(files, line)
 			return ""
 		case pathStart().MatchString(inline) && !isWebAddress(inline):

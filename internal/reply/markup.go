@@ -51,11 +51,19 @@ func withoutMarkup(raw string) string {
 	return markup.replace(raw, func(string, []string) string { return "" })
 }
 
-// silenceMark matches the word of silence where it is no part of a sentence: on a line of its own,
-// in front of the first sentence, or behind the last. The groups are the characters of those sentences.
-var silenceMark = newOutsideCode(`(?m:^[ \t*_"]*(?i:` + text.Silence + `)[ \t\r*_".!]*$\n?)` +
-	`|\A\s*[*_]*` + text.Silence + `[*_]*(?:\s*[.:,;!—–-]\s+|\s*([^\sa-z_*.:,;!'"—–-]))` +
-	`|([.!?…)])\s*[*_]*` + text.Silence + `[*_.]*\s*\z`)
+var (
+	// silenceMark matches the word of silence on a line of its own, or behind the last sentence, whose end is the group.
+	silenceMark = newOutsideCode(`(?m:^[ \t*_"]*(?i:` + text.Silence + `)[ \t\r*_".!]*$\n?)` +
+		`|([.!?…)。！？])\s*[*_]*` + text.Silence + `[*_.]*\s*\z`)
+	// silenceFirst matches it in front of the first sentence, and silenceAsSubject where that sentence is about it.
+	silenceFirst = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`\A\s*[*_]*` + text.Silence + `\**\s*(?:[.:,;!—–-]\s+|[。：，])?`)
+	})
+	silenceAsSubject = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`\A\s*[*_]*` + text.Silence + `(?:[a-z_'’]|\**\s*(?:是|表示|は|とは|` +
+			`(?:is|isn['’]t|was|means|stands|tells|signals|should|will|can|does|and|or|ist|bedeutet|est|signifie|es|significa)\b))`)
+	})
+)
 
 func withoutSilence(words string) string {
 	switch {
@@ -64,5 +72,9 @@ func withoutSilence(words string) string {
 	case !strings.Contains(strings.ToUpper(words), text.Silence):
 		return words
 	}
-	return silenceMark.replace(words, func(_ string, kept []string) string { return kept[0] + kept[1] })
+	words = silenceMark.replace(words, func(_ string, kept []string) string { return kept[0] })
+	if silenceAsSubject().MatchString(words) {
+		return words
+	}
+	return silenceFirst().ReplaceAllString(words, "")
 }

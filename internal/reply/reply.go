@@ -5,6 +5,8 @@ package reply
 import (
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 const (
@@ -24,6 +26,21 @@ type Message struct {
 	BeforeTool bool
 	// CutOff says that the end of the text is missing.
 	CutOff bool
+}
+
+// Extend adds the next block of the same message. A block can end in mid-sentence, as one with a citation does.
+func (m *Message) Extend(next Message) {
+	last, _ := utf8.DecodeLastRuneInString(m.Text)
+	first, _ := utf8.DecodeRuneInString(next.Text)
+	gap := " "
+	switch {
+	case m.Text == "" || next.Text == "" || unicode.IsSpace(last) || unicode.IsSpace(first) || strings.ContainsRune(",.;:!?)", first):
+		gap = ""
+	case strings.ContainsRune(".!?", last):
+		gap = separator
+	}
+	m.Text, m.Files = m.Text+gap+next.Text, append(m.Files, next.Files...)
+	m.BeforeTool, m.CutOff = next.BeforeTool, m.CutOff || next.CutOff
 }
 
 // Reply is what an agent produced in one turn.
@@ -48,7 +65,9 @@ func (r Reply) Text(skipNarration bool) string {
 		message.Text, inText = clean(message.Text)
 		files = slices.Concat(files, message.Files, inText)
 		cutOff = cutOff || message.CutOff
-		if message.Text != "" {
+		// After its restart the gateway can ask twice for the same answer.
+		repeated := len(said) > 0 && !message.BeforeTool && said[len(said)-1].Text == message.Text && !said[len(said)-1].BeforeTool
+		if message.Text != "" && !repeated {
 			said = append(said, message)
 		}
 	}

@@ -17,7 +17,9 @@ func TestOneMessage(t *testing.T) {
 		"NO_REPLY": "", "**no_reply.**": "", "NO_REPLY\n\nNO_REPLY": "",
 		"NO_REPLY\n\nHello.": "Hello.", "NO_REPLY Hello.": "Hello.", "NO_REPLYHello.": "Hello.", "**NO_REPLY** - hello": "hello",
 		"NO_REPLY: not for me": "not for me", "One.\nNO_REPLY\nTwo.": "One.\nTwo.", "Done.\r\nNO_REPLY": "Done.", "Done. NO_REPLY": "Done.",
-		"NO_REPLY is the word for silence.": "NO_REPLY is the word for silence.", "Answer with NO_REPLY": "Answer with NO_REPLY",
+		"NO_REPLY hello there": "hello there", "好的。NO_REPLY": "好的。", "NO_REPLY 是一个特殊标记。": "NO_REPLY 是一个特殊标记。",
+		"**MEDIA:** /home/o/x.png\n- MEDIA:/home/o/my report.pdf": notSent + "x.png, my report.pdf]",
+		"NO_REPLY is the word for silence.":                       "NO_REPLY is the word for silence.", "Answer with NO_REPLY": "Answer with NO_REPLY",
 
 		"Here.\nMEDIA:/home/o/My Report.pdf":                        "Here.\n\n" + notSent + "My Report.pdf]",
 		"MEDIA:\"C:\\Users\\o\\a.png\"\nmedia: out/b.png":           notSent + "a.png, b.png]",
@@ -37,11 +39,27 @@ func TestOneMessage(t *testing.T) {
 	}
 	for _, plain := range []string{
 		"Media: newspapers, radio and TV.", "See [the API](/docs/api), [this](/a/index.html), [me](mailto:a@example.com) and ![logo](https://example.com/l.png).", "a[i](x) and f![0](y)",
-		"<reasoning>is a tag in this schema", "It is in /home/o/notes.txt.",
+		"- Media: press@example.com\n- Media: https://example.com/kit", "[the docs](/home/start)", "<reasoning>is a tag in this schema", "It is in /home/o/notes.txt.",
 	} {
 		if got := (Reply{Messages: []Message{{Text: plain}}}).Text(true); got != plain {
 			t.Errorf("%q became %q", plain, got)
 		}
+	}
+}
+
+func TestAnAnswerThatComesTwiceIsSentOnce(t *testing.T) {
+	if got := (Reply{Messages: []Message{{Text: "It is 7."}, {Text: "It is 7."}}}).Text(false); got != "It is 7." {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestBlocksOfOneMessageAreJoined(t *testing.T) {
+	var m Message
+	for _, block := range []string{"The sky ", "is", "blue", ", they say.", "", "Let me look."} {
+		m.Extend(Message{Text: block})
+	}
+	if m.Text != "The sky is blue, they say.\n\nLet me look." {
+		t.Errorf("got %q", m.Text)
 	}
 }
 
@@ -128,7 +146,7 @@ func TestTheStreamGoesOnAfterAnyMessageAndAddsUp(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for first := range streamCases {
 		for second := range streamCases {
-			whole := Reply{Messages: []Message{{Text: first, Raw: true}, {Text: second, Raw: true}, {Text: "The end."}}}.Text(false)
+			whole := Reply{Messages: []Message{{Text: first, Raw: true, BeforeTool: true}, {Text: second, Raw: true}, {Text: "The end."}}}.Text(false)
 			shown := streamOf(random, first, second, "The end.")
 			if !strings.HasPrefix(whole, shown) || !strings.HasSuffix(shown, "The end.") {
 				t.Fatalf("%q and %q were shown as %q; the answer is %q", first, second, shown, whole)

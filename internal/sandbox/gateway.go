@@ -47,6 +47,7 @@ type GatewayOptions struct {
 
 	TickInterval  time.Duration // default 30 s; applies to new sockets
 	MaxConcurrent int           // runs at once; default 8, as on a small real gateway
+	ContextBytes  int           // if set, a session that holds more needs a compaction, which fails
 	MCPSlots      int           // sessions that can hold a connection to the MCP servers; default 256
 	ResumeDelay   time.Duration // from Restart until interrupted runs resume
 

@@ -61,7 +61,7 @@ func (run *Run) useTool(name, result string, failed bool) {
 		row.Meta.RunID = run.ID
 		run.session.append(row)
 	}
-	run.text = ""
+	run.text, run.toolFailed = "", failed
 	run.tools++
 	for _, phase := range []string{"start", "end"} {
 		run.emit("agent", runEvent{Stream: "item", Data: streamData{Kind: "tool", Phase: phase}})

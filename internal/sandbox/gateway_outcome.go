@@ -139,6 +139,8 @@ func (run *Run) conclude(reply string, err error) {
 		run.outcome.failure = unavailable(err.Error())
 	case silent && run.answers != nil:
 		succeed("stop")
+	case silent && run.toolFailed && payload.Text == "":
+		succeed("stop", runPayload{Text: "⚠️ Write failed", IsError: true})
 	case silent && run.tools > 0:
 		row.text = "The tool run finished, but no final summary was produced. I did not repeat any completed actions."
 		succeed("stop", runPayload{Text: row.text})
@@ -168,7 +170,7 @@ func (run *Run) conclude(reply string, err error) {
 			s.status = "done"
 		}
 	}
-	if row.text != "" {
+	if row.text != "" && !errors.Is(err, errFull) {
 		s.append(row)
 	}
 	run.emitLifecycle("end")

@@ -39,6 +39,8 @@ func (status ProviderError) Error() string {
 		return "Authentication failed (provider returned HTTP 401)."
 	case http.StatusPaymentRequired:
 		return "⚠️ scripted (m) returned a billing error."
+	case http.StatusForbidden:
+		return "⚠️ scripted/m request failed (authentication failed, HTTP 403)."
 	case http.StatusNotFound:
 		return "The selected model was not found by the provider."
 	case http.StatusRequestEntityTooLarge:
@@ -51,6 +53,7 @@ var (
 	errAborted = errors.New("aborted")
 	errReplay  = errors.New("agent run failed")
 	errNoTools = errors.New("no callable tools remain after resolving explicit tool allowlist")
+	errFull    = errors.New("preflight compaction required but failed")
 	errNoSlot  = errors.New("bundle-mcp: live runtime limit (256) reached")
 	errSkill   = errors.New(`skill "weather" is not available to this agent`)
 )
@@ -70,13 +73,14 @@ type Run struct {
 	StartedAt time.Time
 
 	// The rest is guarded by the gateway's mutex.
-	gateway *Gateway
-	session *session
-	request *gatewayRequest    // nil for a resume
-	doomed  error              // fails without reaching the script
-	cancel  context.CancelFunc // set once it starts
-	text    string             // of the present message
-	tools   int                // calls so far, each of which ends a message
+	gateway    *Gateway
+	session    *session
+	request    *gatewayRequest    // nil for a resume
+	doomed     error              // fails without reaching the script
+	cancel     context.CancelFunc // set once it starts
+	text       string             // of the present message
+	tools      int                // calls so far, each of which ends a message
+	toolFailed bool               // the last one
 	// freesSlot is cleanupBundleMcpOnRunEnd.
 	freesSlot bool
 	// job is set for a sub-agent's run, and answers for the run that hands its result to the parent.
@@ -215,7 +219,11 @@ func (g *Gateway) begin(run *Run) {
 	if run.doomed == nil && !g.takeSlot(s) {
 		run.doomed = errNoSlot
 	}
-	if !s.started[run.ID] && run.answers == nil { // the history hides the message of a follow-up
+	if g.opts.ContextBytes > 0 && s.size() > g.opts.ContextBytes {
+		run.doomed = errFull
+	}
+	// The history hides the message of a follow-up, and gets nothing from a run whose compaction fails.
+	if !s.started[run.ID] && run.answers == nil && !errors.Is(run.doomed, errFull) {
 		s.started[run.ID] = true
 		row := historyRow{Role: "user", IdempotencyKey: run.ID + ":user", text: run.Message}
 		if run.Resumes != "" {

@@ -50,6 +50,13 @@ func (s *session) refusal() string {
 	return s.blocked
 }
 
+func (s *session) size() (bytes int) {
+	for _, row := range s.rows {
+		bytes += len(row.text)
+	}
+	return bytes
+}
+
 func (g *Gateway) takeSlot(s *session) bool {
 	if s.hasSlot || len(g.mcpTools()) == 0 {
 		return true
