@@ -183,16 +183,43 @@ func (r *run) hasSeen(ctx context.Context, conn *link.Conn, j job) (bool, error)
 	return session != nil && session.Status == "done" && !session.HasActiveRun && j.isNamedBy(session.LastRunID), err
 }
 
-// addTo tells the sender of the results that the agent's words do not carry.
-func (w *backgroundWork) addTo(said *reply.Reply, found trace) {
+// addResults gives the sender the results that the agent's words do not carry.
+func (r *run) addResults(ctx context.Context, conn *link.Conn, said *reply.Reply, found trace) error {
 	hasFiles := slices.ContainsFunc(found.rows, func(r row) bool { return r.isAgents() && len(r.Content.files) > 0 })
-	for _, j := range w.jobs {
-		spokeSince := slices.ContainsFunc(found.rows, func(r row) bool { return r.isAnswer() && r.Time >= j.Ended })
+	for _, j := range slices.Backward(r.background.jobs) {
+		spokeSince := slices.ContainsFunc(found.rows, func(r row) bool {
+			return r.isAnswer() && (r.Time > j.Ended || j.isNamedBy(r.Meta.RunID))
+		})
 		switch {
 		case j.makesMedia() && j.Status == "completed" && !hasFiles:
 			said.Files = append(said.Files, "generated "+strings.TrimSuffix(j.Kind, "_generation"))
-		case w.isSeen(j) && !spokeSince:
-			said.ResultWithheld = true
+		case (j.isOwed() || j.isLost()) && !spokeSince:
+			// OpenClaw tells the agent to be silent when a result comes after its answer, be that only "I have started".
+			result, err := r.subAgentsAnswer(ctx, conn, j)
+			if isTransient(err) {
+				return err
+			}
+			said.Messages = append(said.Messages, result.Messages...)
+			said.ResultMissing = said.ResultMissing || result.Text(false) == ""
 		}
 	}
+	return nil
+}
+
+// subAgentsAnswer is a sub-agent's last message, if it ended with one and its session is still there.
+func (r *run) subAgentsAnswer(ctx context.Context, conn *link.Conn, j job) (reply.Reply, error) {
+	child := &run{Gateway: r.Gateway, session: j.Session}
+	var last row
+	err := child.readHistory(ctx, conn, 0, func(page historyPage) bool {
+		for _, row := range page.Messages {
+			if row.Role == "assistant" {
+				last = row
+			}
+		}
+		return false
+	})
+	if err != nil || !last.isAnswer() {
+		return reply.Reply{}, err
+	}
+	return child.readReply(ctx, conn, trace{rows: []row{last}})
 }

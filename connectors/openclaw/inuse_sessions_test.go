@@ -82,7 +82,7 @@ func (g installation) testSessions(t *testing.T) {
 	t.Run("no session of sideclaw's keeps an MCP slot", func(t *testing.T) {
 		g.takeSlot(r, left)
 		g.takeSlot(r, ownersChat)
-		if !g.holdsSlot(t, left) {
+		if !g.holdsSlot(t, ownersChat) {
 			t.Fatal("a plain run leaves no slot taken")
 		}
 		r.Stop()
@@ -228,6 +228,7 @@ func (g installation) testRejections(t *testing.T) {
 				t.Fatal("the session never filled up")
 			}
 		}
+		wantAnswer(t, r.Ask(long), "No plan.")
 		if !strings.Contains(g.recall(r, chat), "Message: the word is plum") {
 			t.Error("the conversation lost its context")
 		}

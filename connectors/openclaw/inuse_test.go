@@ -273,10 +273,10 @@ func (g installation) testSubAgents(t *testing.T) {
 		wantAnswer(t, r.Completion(id, 1), "The helper was interrupted.")
 	})
 
-	t.Run("a result that the agent keeps to itself is named", func(t *testing.T) {
+	t.Run("a result to which the agent says nothing is sent as it is", func(t *testing.T) {
 		id, _, release := delegate(started, step{say: "NO_REPLY"})
 		release()
-		wantAnswer(t, r.Completion(id, 1), started.say+"\n\n[Work that the agent started has ended, but the agent did not pass on its result.]")
+		wantAnswer(t, r.Completion(id, 1), started.say+"\n\n7")
 	})
 
 	t.Run("a generated image is named", func(t *testing.T) {
@@ -381,8 +381,6 @@ func TestAnEarlierTurnsResultIsNoPartOfThisAnswer(t *testing.T) {
 	earlier := model.plan(step{tool: "spawn", task: child.name}, step{say: "Started."})
 	other.call(t, "agent", `{"sessionKey":%q,"message":%q,"idempotencyKey":%[2]q}`, r.Gateway.Runs.All()[0].SessionKey, earlier.name)
 	other.call(t, "agent.wait", `{"runId":%q}`, earlier.name)
-	spawned := time.Now().UnixMilli()
-	r.Until("the gateway's clock has moved on", func() bool { return time.Now().UnixMilli() > spawned })
 
 	p := model.plan(step{tool: "spawn", task: model.plan(step{until: fresh}).name}, step{tool: "yield"}, step{say: "Stale."}, step{say: "Fresh."})
 	id := r.Send(saying(chat, p.name))
@@ -391,4 +389,16 @@ func TestAnEarlierTurnsResultIsNoPartOfThisAnswer(t *testing.T) {
 	rig.Must(p.requests.Nth(r.Ctx, 3))(t)
 	close(fresh)
 	wantAnswer(t, r.Completion(id, 1), "Fresh.")
+}
+
+func TestASubAgentThatFailsUnremarkedIsNamed(t *testing.T) {
+	r, model := sandboxInUse(t, sandbox.GatewayOptions{})
+	fails := make(chan struct{})
+	p := model.plan(step{tool: "spawn", task: model.plan(step{status: 404, until: fails}).name}, step{say: "Started."}, step{say: "NO_REPLY"})
+	id := r.Start().WaitConnected().Send(sandbox.Task{Owner: true, Text: p.name})
+	r.Until("the agent has answered", func() bool { return streamed(r, id) == "Started." })
+	other := subject{url: r.Gateway.URL(), token: r.Gateway.Token()}
+	other.call(t, "agent.wait", `{"runId":%q}`, r.Gateway.Runs.All()[0].ID)
+	close(fails)
+	wantAnswer(t, r.Completion(id, 1), "Started.\n\n[Work that the agent started has ended without a result.]")
 }

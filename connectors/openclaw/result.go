@@ -126,7 +126,9 @@ func (r *run) answer(ctx context.Context, conn *link.Conn) (string, error) {
 		// What a tool attaches is in the final response alone.
 		said.Files = append(said.Files, message.Files...)
 	}
-	r.background.addTo(&said, found)
+	if err := r.addResults(ctx, conn, &said, found); err != nil {
+		return "", err
+	}
 	r.recordApprovals(found.rows)
 	if found.hasOtherRuns() {
 		// The runs that the gateway starts by itself keep their MCP slot. A failure only leaves it taken.

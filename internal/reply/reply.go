@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	separator      = "\n\n"
-	cutOffNotice   = "[The answer was cut off at a length limit.]"
-	withheldNotice = "[Work that the agent started has ended, but the agent did not pass on its result.]"
+	separator     = "\n\n"
+	cutOffNotice  = "[The answer was cut off at a length limit.]"
+	missingNotice = "[Work that the agent started has ended without a result.]"
 )
 
 // Message is one text of the agent's. A turn has one more after each tool call and each sub-agent's result.
@@ -48,8 +48,8 @@ type Reply struct {
 	Messages []Message
 	// Files are attachments that belong to no message.
 	Files []string
-	// ResultWithheld says that the agent got a sub-agent's result and said nothing to it.
-	ResultWithheld bool
+	// ResultMissing says that a sub-agent left no result, and the agent said nothing of that.
+	ResultMissing bool
 }
 
 // Text is the answer to send, or "" for silence. With skipNarration it leaves out remarks such as "Let me look."
@@ -81,8 +81,8 @@ func (r Reply) Text(skipNarration bool) string {
 	if cutOff {
 		parts = append(parts, cutOffNotice)
 	}
-	if r.ResultWithheld && len(parts) > 0 {
-		parts = append(parts, withheldNotice)
+	if r.ResultMissing && len(parts) > 0 {
+		parts = append(parts, missingNotice)
 	}
 	parts = append(parts, describeFiles(append(files, r.Files...))...)
 	return strings.Join(parts, separator)

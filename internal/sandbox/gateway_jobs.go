@@ -95,7 +95,7 @@ func (run *Run) GenerateImage(name string) {
 func (run *Run) addJob(kind, delivery string) *job {
 	j := &job{
 		ID: uuid.NewString(), RunID: uuid.NewString(), Kind: kind, Status: "running", Delivery: delivery,
-		Created: time.Now().UnixMilli(), parent: run,
+		Created: run.session.now(), parent: run,
 	}
 	run.session.jobs = append(run.session.jobs, j)
 	return j
@@ -114,7 +114,7 @@ func (g *Gateway) announce(j *job, runID, result string) {
 }
 
 func (g *Gateway) endChild(j *job, status, result string) {
-	j.Status, j.Ended = status, time.Now().UnixMilli()
+	j.Status, j.Ended = status, j.parent.session.now()
 	g.announce(j, "announce:v1:"+j.child.SessionKey+":"+j.RunID, result)
 }
 
@@ -129,7 +129,7 @@ func (g *Gateway) settleJobs(run *Run, err error) {
 		g.endChild(run.job, "completed", reply)
 	case j == nil:
 	case j.image != "":
-		j.Status, j.Ended = "completed", time.Now().UnixMilli()
+		j.Status, j.Ended = "completed", j.parent.session.now()
 	case run.outcome.failure != nil:
 		j.Delivery, j.Error = "failed", run.outcome.failure.Message
 	case reply != "" || errors.Is(err, ErrYield):

@@ -20,6 +20,7 @@ type session struct {
 	queue   []*Run // the first is running, or next to
 	jobs    []*job
 
+	clock             int64
 	used              time.Time
 	status, lastRunID string
 	archived, hasSlot bool
@@ -110,8 +111,14 @@ func (row historyRow) withText(maxChars int) historyRow {
 	return row
 }
 
+// now is the time in milliseconds, but never the same twice: the real gateway's steps are that far apart.
+func (s *session) now() int64 {
+	s.clock = max(s.clock+1, time.Now().UnixMilli())
+	return s.clock
+}
+
 func (s *session) append(row historyRow) {
-	row.Timestamp, row.turns = time.Now().UnixMilli(), len(s.turns)
+	row.Timestamp, row.turns = s.now(), len(s.turns)
 	row.Meta.ID, row.Meta.Seq, row.Meta.IdempotencyKey = uuid.NewString(), len(s.rows)+1, row.IdempotencyKey
 	s.rowByID[row.Meta.ID] = len(s.rows)
 	s.rows = append(s.rows, row)
