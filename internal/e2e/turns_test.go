@@ -100,7 +100,7 @@ func TestRemoteTextIsNoCommandSkillOrPath(t *testing.T) {
 func TestPrivateMarkupNeverReachesTheHub(t *testing.T) {
 	pieces := map[string][]string{
 		"think":  {"<thi", "nk>SECRET", " plan</think>", "Hello", " there"},
-		"media":  {"Hello\n", "MED", "IA:/home/owner/SECRET.png", "\nthere"},
+		"media":  {"Hello\n", "MED", "IA:/home/SECRET/chart.png", "\nthere"},
 		"silent": {"NO", "_RE", "PLY"},
 		"no":     {"No"},
 		"note":   {"NO", "TE: hello"},
@@ -111,7 +111,7 @@ func TestPrivateMarkupNeverReachesTheHub(t *testing.T) {
 			pause(ctx, 4)
 		}
 	}))
-	for text, want := range map[string]string{"think": "Hello there", "media": "there", "silent": "nothing to say", "no": "No", "note": "NOTE: hello"} {
+	for text, want := range map[string]string{"think": "Hello there", "media": "here: chart.png]", "silent": "nothing to say", "no": "No", "note": "NOTE: hello"} {
 		end := r.Ask(sandbox.Task{Text: text})
 		deltas, _ := streamed(r, end.TaskID)
 		expect(t, text, deltas+end.Text, want, "!SECRET", "!MED", "!<thi", "!NO_")
