@@ -16,9 +16,9 @@ const maxNames, maxNameBytes = 20, 100
 
 const (
 	// linkPattern has the groups "!", label and target.
-	linkPattern  = `(!?)\[([^\[\]\n]*)\]\([ \t]*(<[^>\n]+>|(?:[^()\n]|\([^()\n]*\))+)\)`
+	linkPattern  = `(!?)\[([^\[\]\n]*)\]\([ \t]*(<[^<>\n]+>|(?:[^()\n]|\([^()\n]*\))+)\)`
 	imagePattern = `<img\s[^<>]*?src=["']([^"'\n]+)["'][^<>]*>`
-	embedPattern = `\[embed [^\]\n]*\]`
+	embedPattern = `\[embed [^\[\]\n]*\]`
 )
 
 // fileMark matches the ways in which a model attaches a file: a MEDIA: line, MEDIA: within a line, a link, an image, an embed.

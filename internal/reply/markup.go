@@ -39,16 +39,23 @@ func (o outsideCode) replace(words string, change func(match string, groups []st
 
 const reasoningTag = `(?:antml:|mm:)?(?:think(?:ing)?|thought|reasoning|antthinking)(?:[\s/][^<>]*)?>`
 
-// A tag that is never closed starts reasoning only at the start of a line. Elsewhere it is being talked about.
-var markup = newOutsideCode(`(?ims:<\s*` + reasoningTag + `.*?<\s*/\s*` + reasoningTag + `|^<\s*` + reasoningTag + `.*|</?final>` +
-	`|\[\[tts:text\]\].*?\[\[/tts:text\]\]|\[\[\s*(?:reply_to|audio_as_voice|/?tts\b)[^\]\n]*\]\])`)
+// markup has groups for the start of a block and for its end. A block that is never closed matches too:
+// a search that gave up on it would start again after each piece of code, in quadratic time.
+var markup = newOutsideCode(`(?ims:^<\s*` + reasoningTag + `.*?(?:<\s*/\s*` + reasoningTag + `|\z)` +
+	`|(<\s*` + reasoningTag + `|\[\[tts:text\]\]).*?(<\s*/\s*` + reasoningTag + `|\[\[/tts:text\]\]|\z)` +
+	`|</?final>|\[\[\s*(?:reply_to|audio_as_voice|/?tts\b)[^\[\]\n]*\]\])`)
 
 // withoutMarkup removes what the gateway removes from a final response: reasoning, reply tags, and what is meant to be spoken.
 func withoutMarkup(raw string) string {
 	if !strings.ContainsAny(raw, "<[") {
 		return raw
 	}
-	return markup.replace(raw, func(string, []string) string { return "" })
+	return markup.replace(raw, func(match string, groups []string) string {
+		if groups[0] != "" && groups[1] == "" {
+			return match // within a line, a tag that is never closed is being talked about
+		}
+		return ""
+	})
 }
 
 var (

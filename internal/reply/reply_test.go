@@ -1,6 +1,7 @@
 package reply
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -198,4 +199,24 @@ func FuzzText(f *testing.F) {
 			t.Errorf("%q became %q", s, whole)
 		}
 	})
+}
+
+// BenchmarkText should show about the same speed at both sizes, whatever a sender gets the model to repeat.
+func BenchmarkText(b *testing.B) {
+	for _, piece := range []string{
+		"plain words ", "a <think> `b` ", "[[tts:text]] `b` ", "[[reply_to `b` ", "[embed `b` ", "[a](b `c` ", "[a](<b `c` ",
+		"<img `b` ", "MEDIA:a`b`", "``a `b` ", "NO_REPLY `b` ", "[",
+	} {
+		for _, size := range []int{20_000, 200_000} {
+			words := strings.Repeat(piece, size/len(piece))
+			b.Run(fmt.Sprintf("%q/%d", piece, size), func(b *testing.B) {
+				b.SetBytes(int64(len(words)))
+				for b.Loop() {
+					s := Stream{Emit: func(string) {}}
+					s.Update(words)
+					Reply{Messages: []Message{{Text: words, Raw: true}}}.Text(true)
+				}
+			})
+		}
+	}
 }
