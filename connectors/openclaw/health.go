@@ -22,8 +22,9 @@ const (
 
 // agentHealth is what an agent's latest turns have shown. The gateway's mutex guards it.
 type agentHealth struct {
-	lastAnswer time.Time
-	// failures counts the turns that have failed since then, and problem is why.
+	// answered says that the latest turn was.
+	answered bool
+	// failures counts the turns that have failed since the last answer, and problem is why.
 	failures int
 	problem  *fault.Problem
 	// approvalRefused is when a command last failed for want of an approval.
@@ -37,11 +38,11 @@ func (g *Gateway) healthLocked(agent string) *agentHealth {
 	return g.health[agent]
 }
 
-// answeredSince reports whether an agent has answered any turn since then.
-func (g *Gateway) answeredSince(agent string, then time.Time) bool {
+// isAnswering reports whether an agent answered the last turn that it finished.
+func (g *Gateway) isAnswering(agent string) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.healthLocked(agent).lastAnswer.After(then)
+	return g.healthLocked(agent).answered
 }
 
 // recordOutcome keeps the status true to how turns are faring.
@@ -64,9 +65,10 @@ func (r *run) recordOutcome(ctx context.Context, failure error) {
 	defer r.mu.Unlock()
 	health := r.healthLocked(r.agent)
 	if failure == nil {
-		health.lastAnswer, health.failures, health.problem = time.Now(), 0, nil
+		health.answered, health.failures, health.problem = true, 0, nil
 		return
 	}
+	health.answered = false
 	isToolsMissing := func(p fault.Problem) bool { return p.Code == guestpolicy.ToolsMissing }
 	if why == noTools && r.Trust.IsGuest() && slices.ContainsFunc(r.guest.problems, isToolsMissing) {
 		return // the guest's check names the cause, and sees when it is fixed

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/internal/task"
@@ -25,7 +24,6 @@ type earlierTurns struct {
 	// failures counts the turns in a row that failed just before it. firstFailed is the message id of the oldest.
 	failures    int
 	firstFailed string
-	lastFailure time.Time
 	// answered are the last turns that did not fail, oldest first.
 	answered []task.Exchange
 }
@@ -51,9 +49,6 @@ func (r *run) readEarlierTurns(ctx context.Context, conn *link.Conn) (earlierTur
 			case len(earlier.answered) == 0:
 				earlier.failures++
 				earlier.firstFailed = row.Meta.ID
-				if earlier.lastFailure.IsZero() {
-					earlier.lastFailure = time.UnixMilli(last.Time)
-				}
 			}
 			last = nil
 		}
@@ -159,7 +154,7 @@ func (g *Gateway) clearSuspicion(session string) {
 // One that spares the agent's other conversations is no outage. Without others to go by, a try now and then finds out.
 func (r *run) isSessionSuspect(earlier earlierTurns) bool {
 	failures := earlier.failures + 1
-	return failures >= 3 && r.answeredSince(r.agent, earlier.lastFailure) || failures%tryMoveEvery == 0
+	return failures >= 3 && r.isAnswering(r.agent) || failures%tryMoveEvery == 0
 }
 
 // transientOr returns err if it is worth another step, and else the failure that was being looked into.
