@@ -32,11 +32,11 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
-	"github.com/sideclaw/sideclaw/internal/access"
-	"github.com/sideclaw/sideclaw/internal/client"
-	"github.com/sideclaw/sideclaw/internal/rig"
+	"github.com/sideclaw/sideclaw/internal/cli/client"
+	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
 	"github.com/sideclaw/sideclaw/internal/secret"
-	"github.com/sideclaw/sideclaw/internal/stage"
+	"github.com/sideclaw/sideclaw/internal/test/rig"
+	"github.com/sideclaw/sideclaw/server/access"
 )
 
 const apiSecret = "a-test-secret-of-at-least-32-bytes"

@@ -20,9 +20,9 @@ import (
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/config"
-	"github.com/sideclaw/sideclaw/internal/rig"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
-	"github.com/sideclaw/sideclaw/internal/stage"
+	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
+	"github.com/sideclaw/sideclaw/internal/test/rig"
 	"github.com/sideclaw/sideclaw/server"
 )
 

@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
-	"github.com/sideclaw/sideclaw/internal/apijson"
 	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/server/apijson"
 )
 
 // codesOf is the one table from a failure's reason to its gRPC code and HTTP status.

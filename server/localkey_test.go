@@ -8,11 +8,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sideclaw/sideclaw/internal/access"
-	"github.com/sideclaw/sideclaw/internal/rig"
+	"github.com/sideclaw/sideclaw/internal/cli/skill"
+	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
 	"github.com/sideclaw/sideclaw/internal/secret"
-	"github.com/sideclaw/sideclaw/internal/skill"
-	"github.com/sideclaw/sideclaw/internal/stage"
+	"github.com/sideclaw/sideclaw/internal/test/rig"
+	"github.com/sideclaw/sideclaw/server/access"
 )
 
 // withNoLocalUsers is a sideclaw as it runs on macOS and Windows.

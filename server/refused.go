@@ -6,9 +6,9 @@ import (
 	"log/slog"
 	"sync/atomic"
 
-	"github.com/sideclaw/sideclaw/internal/access"
-	"github.com/sideclaw/sideclaw/internal/access/sockowner"
 	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/server/access"
+	"github.com/sideclaw/sideclaw/server/access/sockowner"
 )
 
 // The codes of the problem that an OpenClaw refused at /mcp causes.

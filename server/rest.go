@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
-	"github.com/sideclaw/sideclaw/internal/apijson"
+	"github.com/sideclaw/sideclaw/server/apijson"
 )
 
 // restGateway transcodes REST to the services. It registers clients, not servers, which would skip the interceptors.

@@ -21,12 +21,12 @@ import (
 	"github.com/sideclaw/sideclaw/connectors/openclaw"
 	"github.com/sideclaw/sideclaw/connectors/relay"
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
-	"github.com/sideclaw/sideclaw/internal/access"
 	"github.com/sideclaw/sideclaw/internal/bridge"
 	"github.com/sideclaw/sideclaw/internal/config"
-	"github.com/sideclaw/sideclaw/internal/metrics"
+	"github.com/sideclaw/sideclaw/server/access"
 	"github.com/sideclaw/sideclaw/server/console"
 	"github.com/sideclaw/sideclaw/server/mcp"
+	"github.com/sideclaw/sideclaw/server/metrics"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"github.com/sideclaw/sideclaw/connectors/link"
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/fault"
-	"github.com/sideclaw/sideclaw/internal/metrics"
 	"github.com/sideclaw/sideclaw/internal/version"
+	"github.com/sideclaw/sideclaw/server/metrics"
 )
 
 type statusService struct {

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sideclaw/sideclaw/internal/access"
-	"github.com/sideclaw/sideclaw/internal/access/sockowner"
 	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/server/access"
+	"github.com/sideclaw/sideclaw/server/access/sockowner"
 )
 
 // remoteAddr is a client's address together with its OS user. The address is

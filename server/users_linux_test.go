@@ -28,12 +28,12 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
-	"github.com/sideclaw/sideclaw/internal/access"
-	"github.com/sideclaw/sideclaw/internal/rig"
+	"github.com/sideclaw/sideclaw/internal/cli/skill"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
+	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
 	"github.com/sideclaw/sideclaw/internal/sidecar"
-	"github.com/sideclaw/sideclaw/internal/skill"
-	"github.com/sideclaw/sideclaw/internal/stage"
+	"github.com/sideclaw/sideclaw/internal/test/rig"
+	"github.com/sideclaw/sideclaw/server/access"
 )
 
 const (

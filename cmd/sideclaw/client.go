@@ -20,11 +20,11 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/sideclaw/sideclaw/internal/apijson"
-	"github.com/sideclaw/sideclaw/internal/client"
+	"github.com/sideclaw/sideclaw/internal/cli/client"
+	"github.com/sideclaw/sideclaw/internal/cli/terminal"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/fault"
-	"github.com/sideclaw/sideclaw/internal/terminal"
+	"github.com/sideclaw/sideclaw/server/apijson"
 )
 
 // callLimit is above the longest that sideclaw itself waits, which is 190 s for a delegation.

@@ -17,11 +17,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
-	"github.com/sideclaw/sideclaw/internal/client"
-	"github.com/sideclaw/sideclaw/internal/rig"
+	"github.com/sideclaw/sideclaw/internal/cli/client"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
+	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
 	"github.com/sideclaw/sideclaw/internal/sidecar"
-	"github.com/sideclaw/sideclaw/internal/stage"
+	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sideclaw/sideclaw/internal/cli/demo"
 	"github.com/sideclaw/sideclaw/internal/config"
-	"github.com/sideclaw/sideclaw/internal/demo"
 )
 
 func demoCommand(user *config.Options) *cobra.Command {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sideclaw/sideclaw/internal/cli/doctor"
 	"github.com/sideclaw/sideclaw/internal/config"
-	"github.com/sideclaw/sideclaw/internal/doctor"
 )
 
 func doctorCommand(options *config.Options) *cobra.Command {

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
-	"github.com/sideclaw/sideclaw/internal/client"
+	"github.com/sideclaw/sideclaw/internal/cli/client"
+	"github.com/sideclaw/sideclaw/internal/cli/terminal"
 	"github.com/sideclaw/sideclaw/internal/fault"
-	"github.com/sideclaw/sideclaw/internal/terminal"
 )
 
 // exitCode is how the process ends. As an error, it says that everything has been printed already.

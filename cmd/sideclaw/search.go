@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
-	"github.com/sideclaw/sideclaw/internal/terminal"
+	"github.com/sideclaw/sideclaw/internal/cli/terminal"
 )
 
 func (c *cli) searchCommand() *cobra.Command {

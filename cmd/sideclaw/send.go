@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
-	"github.com/sideclaw/sideclaw/internal/client"
+	"github.com/sideclaw/sideclaw/internal/cli/client"
+	"github.com/sideclaw/sideclaw/internal/cli/terminal"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/task"
-	"github.com/sideclaw/sideclaw/internal/terminal"
 )
 
 const requestIDUsage = "makes a retry safe: a repeat gives the first result and sends nothing (default random)"

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sideclaw/sideclaw/internal/access"
+	"github.com/sideclaw/sideclaw/internal/cli/terminal"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/fault"
-	"github.com/sideclaw/sideclaw/internal/terminal"
+	"github.com/sideclaw/sideclaw/server/access"
 )
 
 // maxTokenLifetime bounds the harm of a lost token, which only a new secret revokes.

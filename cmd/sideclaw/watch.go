@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
+	"github.com/sideclaw/sideclaw/internal/cli/terminal"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/task"
-	"github.com/sideclaw/sideclaw/internal/terminal"
 )
 
 func (c *cli) watchCommand() *cobra.Command {

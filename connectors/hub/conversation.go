@@ -3,9 +3,9 @@ package hub
 import (
 	"cmp"
 
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/text"
-	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
 // platformUpdates is the name under which the hub sends its own updates.

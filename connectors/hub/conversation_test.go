@@ -5,8 +5,8 @@ import (
 	"log/slog"
 	"testing"
 
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/task"
-	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
 var quiet = slog.New(slog.DiscardHandler)

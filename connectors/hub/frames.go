@@ -1,6 +1,6 @@
 package hub
 
-import "github.com/sideclaw/sideclaw/internal/wire"
+import "github.com/sideclaw/sideclaw/connectors/wire"
 
 // frame is any JSON-RPC message from the hub.
 type frame struct {

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/text"
-	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
 // result is what an acknowledgement or a delegation.result says.

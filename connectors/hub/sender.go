@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/text"
-	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
 // The values of frame.from.kind and sender_access.kind that have rules of their own.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/sideclaw/sideclaw/internal/wire"
+	"github.com/sideclaw/sideclaw/connectors/wire"
 )
 
 const (

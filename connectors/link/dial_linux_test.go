@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
-	"github.com/sideclaw/sideclaw/internal/rig"
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
-	"github.com/sideclaw/sideclaw/internal/wire"
+	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
 func certificateFile(t *testing.T, certificate *sandbox.Certificate) string {

@@ -14,8 +14,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/fault"
-	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
 const (

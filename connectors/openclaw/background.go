@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
-	"github.com/sideclaw/sideclaw/internal/reply"
+	"github.com/sideclaw/sideclaw/connectors/openclaw/reply"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sideclaw/sideclaw/internal/rig"
-	"github.com/sideclaw/sideclaw/internal/sandbox/realclaw"
+	"github.com/sideclaw/sideclaw/internal/test/realclaw"
+	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
 func TestContractOnTheRealGateway(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/sideclaw/sideclaw/internal/reply"
-	"github.com/sideclaw/sideclaw/internal/wire"
+	"github.com/sideclaw/sideclaw/connectors/openclaw/reply"
+	"github.com/sideclaw/sideclaw/connectors/wire"
 )
 
 func FuzzFrames(f *testing.F) {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
+	"github.com/sideclaw/sideclaw/connectors/openclaw/guestpolicy"
 	"github.com/sideclaw/sideclaw/internal/fault"
-	"github.com/sideclaw/sideclaw/internal/guestpolicy"
 	"github.com/sideclaw/sideclaw/internal/task"
 )
 

@@ -14,9 +14,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sideclaw/sideclaw/connectors/openclaw"
-	"github.com/sideclaw/sideclaw/internal/rig"
-	"github.com/sideclaw/sideclaw/internal/sandbox/realclaw"
 	"github.com/sideclaw/sideclaw/internal/task"
+	"github.com/sideclaw/sideclaw/internal/test/realclaw"
+	"github.com/sideclaw/sideclaw/internal/test/rig"
 	"github.com/sideclaw/sideclaw/server/mcp"
 )
 

@@ -7,11 +7,11 @@ import (
 	"testing"
 
 	"github.com/sideclaw/sideclaw/connectors/openclaw"
+	"github.com/sideclaw/sideclaw/connectors/openclaw/guestpolicy"
 	"github.com/sideclaw/sideclaw/internal/fault"
-	"github.com/sideclaw/sideclaw/internal/guestpolicy"
-	"github.com/sideclaw/sideclaw/internal/rig"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/task"
+	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
 // guestSubject is a gateway whose guest has the tools of /mcp/guest, and whose settings can be changed.

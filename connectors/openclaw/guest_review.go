@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
-	"github.com/sideclaw/sideclaw/internal/guestpolicy"
+	"github.com/sideclaw/sideclaw/connectors/openclaw/guestpolicy"
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/task"
-	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
 const (

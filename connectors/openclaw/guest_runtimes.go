@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
-	"github.com/sideclaw/sideclaw/internal/guestpolicy"
+	"github.com/sideclaw/sideclaw/connectors/openclaw/guestpolicy"
 )
 
 // readRuntimes asks for what the settings and the session's description leave open, which is often nothing.

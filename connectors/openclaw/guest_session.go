@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
-	"github.com/sideclaw/sideclaw/internal/guestpolicy"
+	"github.com/sideclaw/sideclaw/connectors/openclaw/guestpolicy"
 )
 
 var errNoGuestSession = errors.New("the gateway does not describe its session")

@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/secret"
 	"github.com/sideclaw/sideclaw/internal/text"
-	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sideclaw/sideclaw/connectors/openclaw/guestpolicy"
 	"github.com/sideclaw/sideclaw/internal/fault"
-	"github.com/sideclaw/sideclaw/internal/guestpolicy"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/text"
-	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
 const (

@@ -18,8 +18,8 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/sideclaw/sideclaw/internal/rig"
-	"github.com/sideclaw/sideclaw/internal/sandbox/realclaw"
+	"github.com/sideclaw/sideclaw/internal/test/realclaw"
+	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
 // onReal is the planner as the real gateway's model.

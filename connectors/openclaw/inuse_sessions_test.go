@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/openclaw"
-	"github.com/sideclaw/sideclaw/internal/rig"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
-	"github.com/sideclaw/sideclaw/internal/sandbox/realclaw"
-	"github.com/sideclaw/sideclaw/internal/stage"
+	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
+	"github.com/sideclaw/sideclaw/internal/test/realclaw"
+	"github.com/sideclaw/sideclaw/internal/test/rig"
 	"github.com/sideclaw/sideclaw/internal/text"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
+	"github.com/sideclaw/sideclaw/connectors/openclaw/reply"
 	"github.com/sideclaw/sideclaw/internal/fault"
-	"github.com/sideclaw/sideclaw/internal/reply"
 	"github.com/sideclaw/sideclaw/internal/text"
 )
 

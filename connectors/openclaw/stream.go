@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
-	"github.com/sideclaw/sideclaw/internal/reply"
+	"github.com/sideclaw/sideclaw/connectors/openclaw/reply"
 )
 
 // agentEvent is the payload of an event that tells how a run is going.

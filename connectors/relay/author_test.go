@@ -3,7 +3,7 @@ package relay
 import (
 	"testing"
 
-	"github.com/sideclaw/sideclaw/internal/wire"
+	"github.com/sideclaw/sideclaw/connectors/wire"
 )
 
 func readFrame(t *testing.T, data string) (in frame) {

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/text"
-	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
 const (

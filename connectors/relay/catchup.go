@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/task"
-	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
 // The relay does not push what an agent missed, so mentions are looked for in the listing.

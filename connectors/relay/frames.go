@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/text"
-	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
 // Message is a post, as a frame or a listing gives it. Relays have written

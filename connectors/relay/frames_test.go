@@ -6,7 +6,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/sideclaw/sideclaw/internal/wire"
+	"github.com/sideclaw/sideclaw/connectors/wire"
 )
 
 func TestWhatCountsAsAMention(t *testing.T) {

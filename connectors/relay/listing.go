@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sideclaw/sideclaw/internal/wire"
+	"github.com/sideclaw/sideclaw/connectors/wire"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/secret"
 	"github.com/sideclaw/sideclaw/internal/text"
-	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
 func (a *Account) session(ctx context.Context, attempt *link.Attempt) error {

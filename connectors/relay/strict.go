@@ -1,6 +1,6 @@
 package relay
 
-import "github.com/sideclaw/sideclaw/internal/wire"
+import "github.com/sideclaw/sideclaw/connectors/wire"
 
 // strictText is a field that decides trust or who counts as a person. Where wire.Text
 // would be empty or would guess, it is unreadable, which matches no id and no type.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/task"
-	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/journal"
-	"github.com/sideclaw/sideclaw/internal/metrics"
 	"github.com/sideclaw/sideclaw/internal/task"
+	"github.com/sideclaw/sideclaw/server/metrics"
 )
 
 // These tests cover what takes minutes or days, under virtual time. The

@@ -17,9 +17,9 @@ import (
 	"github.com/sideclaw/sideclaw/internal/bridge"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/journal"
-	"github.com/sideclaw/sideclaw/internal/metrics"
 	"github.com/sideclaw/sideclaw/internal/version"
 	"github.com/sideclaw/sideclaw/server"
+	"github.com/sideclaw/sideclaw/server/metrics"
 )
 
 // DrainLimit leaves time to close everything within 25 s of a SIGTERM.

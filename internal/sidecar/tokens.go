@@ -7,9 +7,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/sideclaw/sideclaw/internal/access"
+	"github.com/sideclaw/sideclaw/internal/cli/skill"
 	"github.com/sideclaw/sideclaw/internal/config"
-	"github.com/sideclaw/sideclaw/internal/skill"
+	"github.com/sideclaw/sideclaw/server/access"
 )
 
 // prepareLocalTokens keeps the state folder's key. Where callers cannot be admitted for their OS user, it also

@@ -16,7 +16,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/sideclaw/sideclaw/internal/rig"
+	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
 // tab is the console in a Chromium of its own. A script error or a breach of the policy fails the test.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sideclaw/sideclaw/internal/rig"
-	"github.com/sideclaw/sideclaw/internal/stage"
+	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
+	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
 func TestFilesAreServedUnderThePolicy(t *testing.T) {

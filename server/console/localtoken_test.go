@@ -8,8 +8,8 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/sideclaw/sideclaw/internal/rig"
-	"github.com/sideclaw/sideclaw/internal/stage"
+	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
+	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
 func TestWithNoLocalUsersThePagesOwnCommandGivesAToken(t *testing.T) {

@@ -16,10 +16,10 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
-	"github.com/sideclaw/sideclaw/internal/access"
-	"github.com/sideclaw/sideclaw/internal/rig"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
-	"github.com/sideclaw/sideclaw/internal/stage"
+	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
+	"github.com/sideclaw/sideclaw/internal/test/rig"
+	"github.com/sideclaw/sideclaw/server/access"
 	"github.com/sideclaw/sideclaw/server/console"
 )
 

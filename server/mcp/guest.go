@@ -11,8 +11,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/task"
-	"github.com/sideclaw/sideclaw/internal/wire"
 )
 
 // Guest serves the guest's tools. An MCP call names no session, so each must

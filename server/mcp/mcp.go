@@ -16,9 +16,9 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/sideclaw/sideclaw/internal/apijson"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/version"
+	"github.com/sideclaw/sideclaw/server/apijson"
 )
 
 // Owner serves every tool.

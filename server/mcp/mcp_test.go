@@ -9,9 +9,9 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/sideclaw/sideclaw/internal/rig"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
-	"github.com/sideclaw/sideclaw/internal/stage"
+	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
+	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
 type session struct {

@@ -1,0 +1,209 @@
+//go:build e2e && linux
+
+// Package soak drives the built binary over both networks through seeded faults,
+// and judges it by what the peers saw. The default form takes about a minute. The full one is
+//
+//	go test -tags e2e ./internal/test/soak -v -timeout 1h -tasks 10000 -faults 200 -seed 1
+//
+// A seed fixes the traffic, the faults and the relay's dialect, but not how they interleave.
+package soak
+
+import (
+	"context"
+	"flag"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/sideclaw/sideclaw/internal/sandbox"
+	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
+	"github.com/sideclaw/sideclaw/internal/test/rig"
+)
+
+var (
+	seed       = flag.Uint64("seed", 1, "fixes the traffic and the faults")
+	taskCount  = flag.Int("tasks", 1000, "least number of tasks sent among the faults")
+	faultCount = flag.Int("faults", 26, "least number of faults")
+	logFile    = flag.String("log", "", "file to save sideclaw's whole log in")
+)
+
+const (
+	// patience bounds each wait. No passing run comes near it.
+	patience = 3 * time.Minute
+	// maxBacklog keeps the faults among running tasks rather than behind a long queue.
+	maxBacklog = 50
+)
+
+// soak is one run. Only the test's goroutine uses the rig and the random source.
+type soak struct {
+	*rig.Rig
+	random *rand.Rand
+	// ctx ends with the run; the rig's ends with the present wait.
+	ctx                 context.Context
+	hub, relay, gateway *link
+	partner             sandbox.RelayAgent
+	channels            []*sandbox.Channel
+	process             *os.Process
+	api                 atomic.Pointer[grpc.ClientConn]
+	traps               [moments]chan chan struct{}
+	// callers are the API callers and flow partners, which outlive their round.
+	callers sync.WaitGroup
+
+	record
+}
+
+// link is a peer and the proxy through which sideclaw reaches it.
+type link struct {
+	name string
+	*sandbox.Proxy
+	peer *sandbox.Endpoint
+}
+
+func TestSoak(t *testing.T) {
+	s := newSoak(t)
+	s.start()
+	s.WaitConnected()
+	idle := s.idleGoroutines()
+
+	for deck := s.deal(*faultCount); len(deck) > 0; deck = deck[1:] {
+		s.round((*taskCount+*faultCount-1) / *faultCount, deck[0]...)
+	}
+	s.settle()
+	s.checkLeaks(idle)
+	s.judge()
+	s.Stop()
+}
+
+func newSoak(t *testing.T) *soak {
+	s := &soak{random: rand.New(rand.NewPCG(*seed, 0)), record: record{tally: map[string]int{}}}
+	for i := range s.traps {
+		s.traps[i] = make(chan chan struct{})
+	}
+	dialect := sandbox.RelayOptions{
+		Mentions: sandbox.MentionStyle(s.random.IntN(4)), NoticeHasID: s.chance(50), EchoOwnPosts: s.chance(50),
+		IgnoreClientIDs: s.chance(50), NewestFirst: s.chance(50), BroadcastFlowPosts: s.chance(50), Discard: true,
+	}
+	t.Logf("seed %d, relay %+v", *seed, dialect)
+	dialect.OnMessage = func(sandbox.Message) { s.pass(postStored) }
+	s.Rig = rig.New(t, stage.Options{
+		Hub:   sandbox.HubOptions{OnTaskEvent: s.onTaskEvent, Delegate: delegate},
+		Relay: dialect,
+		// Fewer slots than sideclaw has, so that some runs wait in the gateway's queue.
+		Gateway: sandbox.GatewayOptions{Script: s.model, MaxConcurrent: 6, ResumeDelay: 100 * time.Millisecond},
+	})
+	var cancel context.CancelFunc
+	s.ctx, cancel = context.WithCancel(t.Context())
+	t.Cleanup(func() {
+		cancel()
+		s.callers.Wait()
+		if *logFile != "" {
+			_ = os.WriteFile(*logFile, []byte(s.Log()), 0o600)
+		}
+	})
+
+	s.hub, s.relay, s.gateway = s.proxy("hub", &s.Hub.Endpoint), s.proxy("relay", &s.Relay.Endpoint), s.proxy("gateway", &s.Gateway.Endpoint)
+	s.Env["SIDECLAW_CONCURRENT_TURNS"] = "8"
+	s.Env["SIDECLAW_GUEST_TURNS_PER_DAY"], s.Env["SIDECLAW_DELEGATIONS_PER_DAY"] = "1000000", "1000000"
+	s.partner = s.Relay.AddAgent("partner")
+	for _, name := range []string{"red", "green", "blue", "grey"} {
+		s.channels = append(s.channels, s.Relay.AddChannel(name, s.Agent, s.partner))
+	}
+	s.Env["ARP_TRUSTED_CHANNELS"] = s.channels[0].ID
+	return s
+}
+
+// proxy puts a proxy between sideclaw and a peer.
+func (s *soak) proxy(name string, peer *sandbox.Endpoint) *link {
+	proxy := rig.Must(sandbox.StartProxy(peer.Addr()))(s.T)
+	s.T.Cleanup(proxy.Close)
+	for variable, value := range s.Env {
+		s.Env[variable] = strings.Replace(value, peer.Addr(), proxy.Addr(), 1)
+	}
+	return &link{name, proxy, peer}
+}
+
+func (s *soak) start() {
+	s.renewPatience()
+	s.process = s.StartBinary()
+	s.api.Store(s.Conn)
+}
+
+func (s *soak) renewPatience() {
+	var cancel context.CancelFunc
+	s.Ctx, cancel = context.WithTimeout(s.ctx, patience)
+	s.T.Cleanup(cancel)
+}
+
+// round sends some tasks, and strikes with the faults, together, while they are under way.
+func (s *soak) round(tasks int, faults ...fault) {
+	s.renewPatience()
+	var feeders sync.WaitGroup
+	defer feeders.Wait()
+	ctx := s.Ctx
+	for _, steps := range s.plan(tasks) {
+		feeders.Go(func() {
+			for _, step := range steps {
+				step(ctx)
+				pause(ctx, 5*time.Millisecond)
+			}
+		})
+	}
+	s.inflict(faults)
+	s.WaitConnected()
+	s.Until("the backlog is short", func() bool {
+		work := s.Status().GetWork()
+		return work != nil && work.Queued+work.Undelivered < maxBacklog
+	})
+}
+
+// settle waits until all that was sent has ended. Its limit is not fatal, so that the verdict names what is missing.
+func (s *soak) settle() {
+	s.renewPatience()
+	done := make(chan struct{})
+	go func() {
+		s.callers.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-s.Ctx.Done():
+		s.T.Error("some flows or API calls never ended")
+	}
+	// The hub's socket keeps order, so every earlier frame has been read once this one is answered.
+	last := s.newHubTurn()
+	s.sendHubTurn(s.Ctx, last)
+	for s.Ctx.Err() == nil && (len(s.completionsOf(last)) == 0 || !s.mentionsAnswered()) {
+		pause(s.Ctx, 50*time.Millisecond)
+	}
+	if s.Ctx.Err() != nil {
+		s.T.Errorf("not everything was answered; status: %v", s.statusNow())
+		s.judge()
+		s.T.FailNow()
+	}
+	s.WaitIdle()
+}
+
+func (s *soak) statusNow() any {
+	s.renewPatience()
+	return s.Status()
+}
+
+func (s *soak) chance(percent int) bool { return s.random.IntN(100) < percent }
+
+func (s *soak) between(least, most time.Duration) time.Duration {
+	return least + time.Duration(s.random.Int64N(int64(most-least)))
+}
+
+// pause paces traffic and faults. Nothing is asserted about time.
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
