@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sideclaw/sideclaw/internal/cli/skill"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
 	"github.com/sideclaw/sideclaw/internal/secret"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 	"github.com/sideclaw/sideclaw/server/access"
 )
@@ -35,8 +35,8 @@ func callWith(r *rig.Rig, token, route string) (int, string) {
 func TestWithNoLocalUsersServeSavesAPrivateToken(t *testing.T) {
 	t.Parallel()
 	r := withNoLocalUsers(t).Start()
-	token := skill.ReadToken(r.StateDir())
-	for _, name := range []string{access.LocalKeyFile, skill.TokenFile} {
+	token := statedir.Token(r.StateDir())
+	for _, name := range []string{access.LocalKeyFile, statedir.TokenFile} {
 		mode := rig.Must(os.Stat(filepath.Join(r.StateDir(), name)))(t).Mode()
 		if mode != 0o600 && runtime.GOOS != "windows" {
 			t.Errorf("%s has the mode %s", name, mode)
@@ -54,7 +54,7 @@ func TestWithNoLocalUsersServeSavesAPrivateToken(t *testing.T) {
 	// OpenClaw holds a copy, so neither a restart nor a new API secret may change it.
 	r.Env["SIDECLAW_API_SECRET"] = apiSecret
 	got, _ := callWith(r.Start(), token, "GET /api/tasks")
-	if got != 200 || skill.ReadToken(r.StateDir()) != token || strings.Contains(r.Log(), token) {
+	if got != 200 || statedir.Token(r.StateDir()) != token || strings.Contains(r.Log(), token) {
 		t.Errorf("after a restart the token gets %d, has changed, or is in the log", got)
 	}
 }
@@ -62,7 +62,7 @@ func TestWithNoLocalUsersServeSavesAPrivateToken(t *testing.T) {
 func TestStatusShowsThatMCPLacksATokenUntilItSendsOne(t *testing.T) {
 	t.Parallel()
 	r := withNoLocalUsers(t).Start()
-	token := skill.ReadToken(r.StateDir())
+	token := statedir.Token(r.StateDir())
 	for _, sent := range []string{"", token, "stale", token} {
 		code, _ := callWith(r, sent, "POST /mcp")
 		_, status := callWith(r, token, "GET /api/status")
@@ -83,7 +83,7 @@ func TestADamagedLocalKeySignsNothingAndIsReplaced(t *testing.T) {
 	}
 	r.Stop()
 	r.Start()
-	if got, _ := callWith(r, skill.ReadToken(r.StateDir()), "GET /api/tasks"); got != 200 {
+	if got, _ := callWith(r, statedir.Token(r.StateDir()), "GET /api/tasks"); got != 200 {
 		t.Errorf("the saved token after a restart: %d", got)
 	}
 }
@@ -92,7 +92,7 @@ func TestALocalTokenIsOfNoUseFromOutsideOrWithRequireToken(t *testing.T) {
 	t.Parallel()
 	r := withNoLocalUsers(t)
 	r.Env["SIDECLAW_API_SECRET"] = apiSecret
-	token := skill.ReadToken(r.Start().StateDir())
+	token := statedir.Token(r.Start().StateDir())
 	got, body := newOutsider(r).rest("GET /api/status", "", token)
 	if got != 401 || !strings.Contains(body, "local callers only") {
 		t.Errorf("from outside: %d %s", got, body)

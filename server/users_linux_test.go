@@ -28,10 +28,9 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
-	"github.com/sideclaw/sideclaw/internal/cli/skill"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
-	"github.com/sideclaw/sideclaw/internal/sidecar"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 	"github.com/sideclaw/sideclaw/server/access"
 )
@@ -310,7 +309,7 @@ func TestUsersOutsideTheUserNamespaceAreNotNobody(t *testing.T) {
 		_ = serve.Wait()
 	})
 	r.Until("sideclaw has recorded its address", func() bool {
-		r.URL, _ = sidecar.Address(r.StateDir())
+		r.URL, _ = statedir.URL(r.StateDir())
 		return r.URL != ""
 	})
 	newOSUser(r, otherUser).expectRefused("user namespace")
@@ -326,7 +325,7 @@ func TestWithoutSockDiagTheTokenInTheStateFolderWorks(t *testing.T) {
 	r.Until("`sideclaw status` sees all links up", func() bool { return r.Command("status").Run() == nil })
 	owner := newOSUser(r, os.Geteuid())
 	owner.expectRefused("does not tell which user owns a socket", "sideclaw token")
-	owner.expectAdmitted(skill.ReadToken(r.StateDir()))
+	owner.expectAdmitted(statedir.Token(r.StateDir()))
 }
 
 // denyNetlink makes netlink sockets fail, as sock_diag does under gVisor, for the processes that this test starts.

@@ -20,7 +20,7 @@ import (
 	"github.com/sideclaw/sideclaw/internal/cli/client"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
-	"github.com/sideclaw/sideclaw/internal/sidecar"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
@@ -278,7 +278,7 @@ func TestFindingSideclaw(t *testing.T) {
 	prepareCLI(r, "status", "--state-dir", r.StateDir()).env(elsewhere, notSideclaw).expect(0)
 
 	r.Kill()
-	if _, err := sidecar.Address(r.StateDir()); err != nil {
+	if _, err := statedir.URL(r.StateDir()); err != nil {
 		t.Fatalf("the crash left no address: %v", err)
 	}
 	prepareCLI(r, "status").expect(exitNotRunning, "sideclaw is not running")

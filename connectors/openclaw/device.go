@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/sideclaw/sideclaw/internal/statedir"
 )
 
 // DeviceFile is the device key's name in the state folder.
@@ -19,9 +21,8 @@ func LoadDevice(dir string) (ed25519.PrivateKey, error) {
 	path := filepath.Join(dir, DeviceFile)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = createDevice(path); err == nil {
-			data, err = os.ReadFile(path)
-		}
+		data = newDeviceKey()
+		err = statedir.WriteFile(path, data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the device key: %w", err)
@@ -35,20 +36,8 @@ func LoadDevice(dir string) (ed25519.PrivateKey, error) {
 	return nil, fmt.Errorf("%s is not an Ed25519 key in PEM form; restore it, or move it away to get a new device identity", path)
 }
 
-// createDevice writes the key under another name first, so that a crash leaves no half of one.
-func createDevice(path string) error {
+func newDeviceKey() []byte {
 	_, key, _ := ed25519.GenerateKey(nil)
 	der, _ := x509.MarshalPKCS8PrivateKey(key)
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".device-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	if err := errors.Join(pem.Encode(file, &pem.Block{Type: "PRIVATE KEY", Bytes: der}), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})
 }

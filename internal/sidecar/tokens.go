@@ -7,8 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/sideclaw/sideclaw/internal/cli/skill"
 	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 	"github.com/sideclaw/sideclaw/server/access"
 )
 
@@ -25,7 +25,7 @@ func prepareLocalTokens(settings config.Settings, log *slog.Logger) error {
 		return err
 	}
 	if !access.HasLocalKey(dir) {
-		err := writePrivate(dir, access.LocalKeyFile, access.NewLocalKey())
+		err := statedir.WriteLine(dir, access.LocalKeyFile, access.NewLocalKey())
 		if err != nil {
 			return err
 		}
@@ -34,8 +34,8 @@ func prepareLocalTokens(settings config.Settings, log *slog.Logger) error {
 	if reason == nil {
 		return nil
 	}
-	log.Info("local callers need a token", "reason", reason, "token_file", filepath.Join(dir, skill.TokenFile))
-	key, saved := access.LocalKey(dir), skill.ReadToken(dir)
+	log.Info("local callers need a token", "reason", reason, "token_file", filepath.Join(dir, statedir.TokenFile))
+	key, saved := access.LocalKey(dir), statedir.Token(dir)
 	if access.IsLasting(key, saved) || access.IsLasting(api.Secret, saved) {
 		return nil
 	}
@@ -43,5 +43,5 @@ func prepareLocalTokens(settings config.Settings, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	return writePrivate(dir, skill.TokenFile, token)
+	return statedir.WriteLine(dir, statedir.TokenFile, token)
 }

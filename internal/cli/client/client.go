@@ -22,7 +22,7 @@ import (
 	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/journal"
-	"github.com/sideclaw/sideclaw/internal/sidecar"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 	"github.com/sideclaw/sideclaw/server/access"
 )
 
@@ -40,7 +40,7 @@ var ErrNotRunning = errors.New("sideclaw is not running")
 func Local(settings config.Settings) (*grpc.ClientConn, error) { return local(settings, "") }
 
 func local(settings config.Settings, token string) (*grpc.ClientConn, error) {
-	address, err := sidecar.Address(settings.StateDir)
+	address, err := statedir.URL(settings.StateDir)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && isAbandoned(settings.StateDir) {
 		return nil, fmt.Errorf("%w with the state folder %s", ErrNotRunning, settings.StateDir)
 	} else if err != nil {

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
 	"github.com/sideclaw/sideclaw/internal/sidecar"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 	"github.com/sideclaw/sideclaw/internal/text"
 	"github.com/sideclaw/sideclaw/server/access"
 )
@@ -80,7 +80,7 @@ func useRealGateway(settings *config.Settings, user config.Options) error {
 	if err != nil {
 		return err
 	}
-	if url, err := sidecar.Address(own.StateDir); err == nil {
+	if url, err := statedir.URL(own.StateDir); err == nil {
 		_, address, _ := strings.Cut(url, "://")
 		if conn, err := net.DialTimeout("tcp", address, time.Second); err == nil {
 			_ = conn.Close()
@@ -93,10 +93,7 @@ func useRealGateway(settings *config.Settings, user config.Options) error {
 	settings.API.LocalUsers = own.API.LocalUsers
 	// The token that OpenClaw and the skill send, if any, was signed with the user's key.
 	if key, err := access.LocalKey(own.StateDir).Reveal(); err == nil {
-		return errors.Join(
-			os.MkdirAll(settings.StateDir, 0o700),
-			os.WriteFile(filepath.Join(settings.StateDir, access.LocalKeyFile), []byte(key), 0o600),
-		)
+		return statedir.WriteLine(settings.StateDir, access.LocalKeyFile, key)
 	}
 	return nil
 }

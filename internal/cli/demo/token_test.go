@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sideclaw/sideclaw/internal/cli/skill"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
@@ -21,7 +21,7 @@ func TestWhereCallersNeedATokenTheDemoPrintsOneAndTakesOpenClaws(t *testing.T) {
 		t.Fatalf("the demo printed:\n%s", printed)
 	}
 	r.URL = found[2]
-	for token, want := range map[string]int{"": 401, found[1]: 200, skill.ReadToken(r.StateDir()): 200} {
+	for token, want := range map[string]int{"": 401, found[1]: 200, statedir.Token(r.StateDir()): 200} {
 		if got, _ := r.REST("GET", "/demo/", "", "Authorization", strings.TrimSpace("Bearer "+token)); got != want {
 			t.Errorf("got %d, want %d", got, want)
 		}

@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 
 	"github.com/sideclaw/sideclaw/internal/cli/setup"
-	"github.com/sideclaw/sideclaw/internal/cli/skill"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 	"github.com/sideclaw/sideclaw/server"
 	"github.com/sideclaw/sideclaw/server/access"
 )
@@ -12,13 +12,13 @@ import (
 // checkLocalAccess looks at the files that let a local caller in. It runs after the check of the MCP servers.
 func (e *exam) checkLocalAccess() {
 	dir, api := e.settings.StateDir, e.settings.API
-	for _, name := range []string{access.LocalKeyFile, skill.TokenFile} {
+	for _, name := range []string{access.LocalKeyFile, statedir.TokenFile} {
 		e.checkPrivate("token_exposed", filepath.Join(dir, name), "600")
 	}
 	reason := access.CheckLocalUsers(api.LocalUsers)
 	if reason != nil && !api.RequireToken {
 		e.ok("local_token", "local callers need a token, such as that in %s, because %v",
-			filepath.Join(dir, skill.TokenFile), reason)
+			filepath.Join(dir, statedir.TokenFile), reason)
 	}
 	// Status shows a refusal until OpenClaw calls again. Once init has given it a token, init is not the remedy.
 	for i, finding := range e.report {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sideclaw/sideclaw/internal/cli/skill"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 )
 
 // notOK lists the level and code of each finding that asks for something.
@@ -34,7 +34,7 @@ func TestAnInstallationThatNowNeedsAToken(t *testing.T) {
 	p.REST("POST", "/mcp", "", "Authorization", "")
 	expect("before init", "fail:mcp_token_refused fail:mcp_wrong")
 
-	header := "Bearer " + skill.ReadToken(p.StateDir())
+	header := "Bearer " + statedir.Token(p.StateDir())
 	for _, path := range []string{`/mcp",`, `/mcp/guest",`} {
 		p.edit(path, path+` headers: {Authorization: "`+header+`"},`)
 	}

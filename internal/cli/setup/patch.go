@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sideclaw/sideclaw/internal/cli/skill"
 	"github.com/sideclaw/sideclaw/internal/secret"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 	"github.com/sideclaw/sideclaw/internal/text"
 )
 
@@ -25,7 +25,7 @@ var plainKey = regexp.MustCompile(`^[\w-]+$`)
 // masked is the edit as it may be shown.
 func (e Edit) masked() Edit {
 	if _, isSecret := e.Value.(bearer); isSecret {
-		e.Value = bearer("(the token in the state folder's " + skill.TokenFile + ")")
+		e.Value = bearer("(the token in the state folder's " + statedir.TokenFile + ")")
 	}
 	return e
 }

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/sideclaw/sideclaw/connectors/openclaw"
-	"github.com/sideclaw/sideclaw/internal/cli/skill"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/secret"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 	"github.com/sideclaw/sideclaw/server/access"
 )
 
@@ -91,7 +91,7 @@ func tokenHolds(settings config.Settings, token string) bool {
 
 // AgentToken returns the token that the skill's scripts send, and whether the API will let them in.
 func AgentToken(settings config.Settings) (token string, works bool) {
-	token = skill.ReadToken(settings.StateDir)
+	token = statedir.Token(settings.StateDir)
 	api := settings.API
 	return token, tokenHolds(settings, token) || !NeedsToken(api) && (token == "" || !api.Secret.IsSet())
 }
@@ -103,7 +103,7 @@ func (s *session) planToken(p *plan) (err error) {
 		return nil
 	}
 	p.token, err = access.IssueAgentToken(s.planSigningKey(p))
-	s.planStateFile(p, skill.TokenFile, p.token, "a token for OpenClaw and the skill")
+	s.planStateFile(p, statedir.TokenFile, p.token, "a token for OpenClaw and the skill")
 	return err
 }
 

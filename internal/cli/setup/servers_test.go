@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/sideclaw/sideclaw/internal/cli/setup"
-	"github.com/sideclaw/sideclaw/internal/cli/skill"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 	"github.com/sideclaw/sideclaw/server/access"
 )
 
@@ -14,7 +14,7 @@ func TestWithNoLocalUsersInitMakesATokenThatServeAccepts(t *testing.T) {
 	h.giveHubCredentials()
 	t.Setenv("SIDECLAW_API_LOCAL_USERS", "none")
 	out := h.mustInit(setup.Options{Yes: true})
-	token := skill.ReadToken(h.StateDir())
+	token := statedir.Token(h.StateDir())
 	key := strings.TrimSpace(read(t, h.path(".sideclaw/"+access.LocalKeyFile)))
 	if strings.Count(patchIn(t, out), `"Authorization"`) != 2 || strings.Contains(out, token) || strings.Contains(out, key) {
 		t.Errorf("both servers need a header, and no secret may show:\n%s", out)

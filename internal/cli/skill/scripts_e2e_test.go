@@ -17,7 +17,7 @@ import (
 	"github.com/sideclaw/sideclaw/internal/cli/skill"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
-	"github.com/sideclaw/sideclaw/internal/sidecar"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 	"github.com/sideclaw/sideclaw/server/access"
 )
@@ -114,7 +114,7 @@ func TestFindsThePortAndTheToken(t *testing.T) {
 	port := "SOCIETY_AI_API_PORT= " + r.URL[strings.LastIndex(r.URL, ":")+1:]
 	install(t, skill.Options{StateDir: t.TempDir()}, port).expect(false, "bearer token", "search-agents.sh", "weather")
 	s := install(t, skill.Options{StateDir: t.TempDir()}, "SIDECLAW_STATE_DIR="+r.StateDir())
-	if err := os.WriteFile(filepath.Join(r.StateDir(), skill.TokenFile), []byte(token), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(r.StateDir(), statedir.TokenFile), []byte(token), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	r.Until("a search works", func() bool {
@@ -124,7 +124,7 @@ func TestFindsThePortAndTheToken(t *testing.T) {
 
 	// A crash leaves the address behind.
 	r.Stop()
-	if err := os.WriteFile(filepath.Join(r.StateDir(), sidecar.AddressFile), []byte(r.URL+"\n"), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(r.StateDir(), statedir.URLFile), []byte(r.URL+"\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	s.expect(false, "sideclaw doctor", "search-agents.sh", "weather")

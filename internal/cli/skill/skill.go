@@ -18,8 +18,6 @@ import (
 const (
 	// Name is the skill's name, and that of its folder.
 	Name = "society-ai"
-	// TokenFile is where in the state folder the scripts find a token, if the API needs one.
-	TokenFile = "agent-token"
 	// recordFile lists the digests of what was installed, which tells an old version from an edited one.
 	recordFile = ".installed"
 	localFile  = "local.sh"
@@ -124,12 +122,6 @@ func contents(options Options) map[string]string {
 		files[entry.Name()] = strings.ReplaceAll(string(data), "\r\n", "\n")
 	}
 	return files
-}
-
-// ReadToken returns the token that the scripts send, or "" if there is none.
-func ReadToken(stateDir string) string {
-	data, _ := os.ReadFile(filepath.Join(stateDir, TokenFile))
-	return strings.TrimSpace(string(data))
 }
 
 // Quote makes s one word for a POSIX shell.

@@ -13,6 +13,7 @@ import (
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
 	"github.com/sideclaw/sideclaw/internal/sidecar"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
@@ -259,7 +260,7 @@ func TestASecondSideclawTakesNothingFromTheFirst(t *testing.T) {
 	if _, err := sidecar.Start(sidecar.Options{Settings: r.Settings()}); !errors.Is(err, journal.ErrInUse) {
 		t.Errorf("got %v", err)
 	}
-	equal(t, "the recorded address", rig.Must(sidecar.Address(r.StateDir()))(t), r.URL)
+	equal(t, "the recorded address", rig.Must(statedir.URL(r.StateDir()))(t), r.URL)
 	equal(t, "dials", r.Hub.Attempts()+r.Relay.Attempts(), 2)
 }
 

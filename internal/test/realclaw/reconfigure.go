@@ -9,6 +9,7 @@ import (
 
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/mergepatch"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 )
 
 const reloadLimit = time.Minute
@@ -74,10 +75,7 @@ func (g *Gateway) writeSettings(ctx context.Context, base []byte, patch string) 
 		return err
 	}
 	// The gateway must never see half a file.
-	if err := os.WriteFile(g.ConfigPath()+".new", settings, 0o600); err != nil {
-		return err
-	}
-	if err := os.Rename(g.ConfigPath()+".new", g.ConfigPath()); err != nil {
+	if err := statedir.WriteFile(g.ConfigPath(), settings); err != nil {
 		return err
 	}
 	for {

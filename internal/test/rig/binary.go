@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sideclaw/sideclaw/internal/sidecar"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 )
 
 // build keeps the binary in the checkout's cache folder, where an unchanged one need not be linked again.
@@ -58,7 +58,7 @@ func (r *Rig) Command(arguments ...string) *exec.Cmd {
 // StartBinary runs `sideclaw serve` as a process, and returns that.
 func (r *Rig) StartBinary() *os.Process {
 	r.T.Helper()
-	_ = os.Remove(filepath.Join(r.StateDir(), sidecar.AddressFile)) // a killed one leaves it behind
+	_ = os.Remove(filepath.Join(r.StateDir(), statedir.URLFile)) // a killed one leaves it behind
 	command := r.Command("serve")
 	command.Stderr = &r.log
 	if err := command.Start(); err != nil {
@@ -72,7 +72,7 @@ func (r *Rig) StartBinary() *os.Process {
 		if len(exited) > 0 {
 			r.T.Fatalf("sideclaw ended at once: %v", <-exited)
 		}
-		url, _ = sidecar.Address(r.StateDir())
+		url, _ = statedir.URL(r.StateDir())
 		return url != ""
 	})
 	r.attach(url, func(graceful bool) {
