@@ -43,10 +43,11 @@ type codec struct{ runtime.JSONPb }
 
 // Marshal is given a message or, for a line of a stream, grpc-gateway's map around one.
 func (c *codec) Marshal(value any) ([]byte, error) {
-	if message, ok := value.(proto.Message); ok {
-		return apijson.Marshal(message)
+	data, err := c.JSONPb.Marshal(value)
+	if err != nil {
+		return nil, err
 	}
-	return c.JSONPb.Marshal(value)
+	return apijson.Compact(data)
 }
 
 // NewDecoder reads the whole body as one message.

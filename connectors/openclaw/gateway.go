@@ -12,8 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/config"
@@ -132,21 +130,18 @@ func (g *Gateway) session(ctx context.Context, attempt *link.Attempt) error {
 // route reads only as much of a frame as it takes to know who wants it. Most
 // events repeat a whole answer, and belong to other sessions, the owner's too.
 func (g *Gateway) route(conn *link.Conn, data []byte) {
-	if gjson.GetBytes(data, "type").Str == "res" {
-		g.calls.Answer(gjson.GetBytes(data, "id").String(), bytes.Clone(data))
+	if wire.Get[string](data, "type") == "res" {
+		g.calls.Answer(wire.Get[string](data, "id"), bytes.Clone(data))
 		return
 	}
-	if gjson.GetBytes(data, "event").Str != "agent" {
+	if wire.Get[string](data, "event") != "agent" {
 		return
 	}
-	session := gjson.GetBytes(data, "payload.sessionKey").Str
+	session := wire.Get[string](data, "payload", "sessionKey")
 	g.mu.Lock()
 	listener := g.streams[session]
 	g.mu.Unlock()
-	var event struct {
-		Payload agentEvent `json:"payload"`
-	}
-	if listener != nil && listener.conn == conn && wire.Decode(data, &event) == nil {
-		listener.handle(event.Payload)
+	if listener != nil && listener.conn == conn {
+		listener.handle(wire.Get[agentEvent](data, "payload"))
 	}
 }

@@ -11,9 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/sideclaw/sideclaw/connectors/openclaw"
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/test/realclaw"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
@@ -52,7 +51,7 @@ func TestGuestContractOnTheRealGateway(t *testing.T) {
 			const key = `"key":"agent:guest:sideclaw:check"`
 			rig.Must(0, sideclaw.CheckGuest(t.Context()))(t)
 			described := rig.Must(gateway.Call(t.Context(), "sessions.describe", "{"+key+"}"))(t)
-			archive := fmt.Sprintf(`{%s,"archived":true,"expectedSessionId":%s}`, key, gjson.GetBytes(described, "session.sessionId").Raw)
+			archive := fmt.Sprintf(`{%s,"archived":true,"expectedSessionId":%s}`, key, wire.Get[wire.Raw](described, "session", "sessionId"))
 			rig.Must(gateway.Call(t.Context(), "sessions.patch", archive))(t)
 			rig.Must(0, sideclaw.CheckGuest(t.Context()))(t)
 			rig.Must(gateway.Call(t.Context(), "sessions.delete", "{"+key+`,"archivedOnly":true}`))(t)

@@ -5,7 +5,6 @@ package wire
 import (
 	"bytes"
 	"errors"
-	"reflect"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -19,23 +18,52 @@ type Raw = jsontext.Value
 var (
 	// JavaScript peers emit half a surrogate pair when they cut a string.
 	lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-	// The legacy semantics go on past a field of the wrong type, but read everything twice.
+	// The legacy semantics go on past a field of the wrong type.
 	tolerant = json.JoinOptions(lenient, jsonv1.ReportErrorsWithLegacySemantics(true))
 )
 
 // Decode fills v from data. A field of the wrong type is left at its zero
 // value, so that one odd field never loses a message. Only bad syntax is an error.
 func Decode(data []byte, v any) error {
-	err := json.Unmarshal(data, v, lenient)
-	if _, wrongType := errors.AsType[*json.SemanticError](err); !wrongType {
-		return err
-	}
-	reflect.ValueOf(v).Elem().SetZero()
-	err = json.Unmarshal(data, v, tolerant)
+	err := json.Unmarshal(data, v, tolerant)
 	if _, wrongType := errors.AsType[*jsonv1.UnmarshalTypeError](err); wrongType {
 		return nil
 	}
 	return err
+}
+
+// Get decodes the value at a path of member names, or returns the zero value if there is none.
+// It reads no further than that value, and copies nothing that comes before it.
+func Get[T any](data []byte, path ...string) (value T) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), lenient)
+	for _, name := range path {
+		if !enterMember(decoder, name) {
+			return value
+		}
+	}
+	if found, err := decoder.ReadValue(); err == nil {
+		_ = Decode(found, &value)
+	}
+	return value
+}
+
+// enterMember moves to the value of the next object's first member with this name.
+func enterMember(decoder *jsontext.Decoder, name string) bool {
+	if open, _ := decoder.ReadToken(); open.Kind() != '{' {
+		return false
+	}
+	for {
+		key, _ := decoder.ReadToken()
+		if key.Kind() != '"' {
+			return false
+		}
+		if key.String() == name {
+			return true
+		}
+		if _, err := decoder.ReadValue(); err != nil {
+			return false
+		}
+	}
 }
 
 // Encode returns v as JSON. It is for sideclaw's own frame types, which always encode.

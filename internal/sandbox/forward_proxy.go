@@ -2,12 +2,10 @@ package sandbox
 
 import (
 	"bufio"
-	"context"
 	"crypto/tls"
 	"io"
 	"net"
 	"net/http"
-	"sync"
 	"sync/atomic"
 )
 
@@ -30,42 +28,20 @@ type Route struct {
 
 // ForwardProxy is a loopback proxy of the kind that HTTPS_PROXY names.
 type ForwardProxy struct {
+	*Proxy
 	// Tunnels holds the host:port of every tunnel that was asked for with the right credentials.
 	Tunnels Log[string]
 
-	opts     ForwardProxyOptions
-	listener net.Listener
-	answer   atomic.Pointer[string]
-	ctx      context.Context
-	stop     context.CancelFunc
-	work     sync.WaitGroup
+	opts   ForwardProxyOptions
+	answer atomic.Pointer[string]
 }
 
 // StartForwardProxy starts a proxy on a free loopback port.
-func StartForwardProxy(opts ForwardProxyOptions) (*ForwardProxy, error) {
-	listener, err := listenLoopback()
-	if err != nil {
-		return nil, err
-	}
-	if opts.TLS != nil {
-		listener = tls.NewListener(listener, opts.TLS.Server)
-	}
-	p := &ForwardProxy{opts: opts, listener: listener}
-	p.ctx, p.stop = context.WithCancel(context.Background())
-	p.work.Go(func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			p.work.Go(func() { p.serve(client) })
-		}
-	})
-	return p, nil
+func StartForwardProxy(opts ForwardProxyOptions) (_ *ForwardProxy, err error) {
+	p := &ForwardProxy{opts: opts}
+	p.Proxy, err = startProxy(p.openTunnel)
+	return p, err
 }
-
-// Addr is the host and port that the proxy listens on.
-func (p *ForwardProxy) Addr() string { return p.listener.Addr().String() }
 
 // AnswerWith makes the proxy send these bytes, and nothing more, to every new client until Heal.
 func (p *ForwardProxy) AnswerWith(raw string) { p.answer.Store(&raw) }
@@ -73,33 +49,30 @@ func (p *ForwardProxy) AnswerWith(raw string) { p.answer.Store(&raw) }
 // Heal ends AnswerWith.
 func (p *ForwardProxy) Heal() { p.answer.Store(nil) }
 
-// Close stops the proxy and waits for all of its goroutines.
-func (p *ForwardProxy) Close() {
-	p.stop()
-	_ = p.listener.Close()
-	p.work.Wait()
-}
-
-func (p *ForwardProxy) serve(client net.Conn) {
-	defer client.Close()
-	stop := context.AfterFunc(p.ctx, func() { _ = client.Close() })
-	defer stop()
+func (p *ForwardProxy) openTunnel(client net.Conn) (net.Conn, string) {
+	if p.opts.TLS != nil {
+		client = tls.Server(client, p.opts.TLS.Server)
+	}
 	if answer := p.answer.Load(); answer != nil {
 		_, _ = io.WriteString(client, *answer)
 		_, _ = io.Copy(io.Discard, client)
-		return
+		return nil, ""
 	}
 	handshake := p.acceptConnect
 	if p.opts.SOCKS {
 		handshake = p.acceptSOCKS
 	}
 	route, ok := handshake(client)
-	if ok {
-		p.forward(client, route)
+	if !ok {
+		return nil, ""
 	}
+	if route.TLS != nil {
+		client = tls.Server(client, route.TLS.Server)
+	}
+	return client, route.Peer.Addr()
 }
 
-func (p *ForwardProxy) route(address string) (Route, bool) {
+func (p *ForwardProxy) lookUp(address string) (Route, bool) {
 	p.Tunnels.Add(address)
 	route, known := p.opts.Routes[address]
 	return route, known
@@ -117,26 +90,11 @@ func (p *ForwardProxy) acceptConnect(client net.Conn) (Route, bool) {
 		_, _ = io.WriteString(client, "HTTP/1.1 407 Proxy Authentication Required\r\n\r\n")
 		return Route{}, false
 	}
-	route, known := p.route(request.Host)
+	route, known := p.lookUp(request.Host)
 	if !known {
 		_, _ = io.WriteString(client, "HTTP/1.1 403 Forbidden\r\n\r\n")
 		return Route{}, false
 	}
 	_, err = io.WriteString(client, "HTTP/1.1 200 Connection established\r\n\r\n")
 	return route, err == nil
-}
-
-func (p *ForwardProxy) forward(client net.Conn, route Route) {
-	peer, err := new(net.Dialer).DialContext(p.ctx, "tcp", route.Peer.Addr())
-	if err != nil {
-		return
-	}
-	if route.TLS != nil {
-		client = tls.Server(client, route.TLS.Server)
-	}
-	p.work.Go(func() {
-		_, _ = io.Copy(peer, client)
-		_ = peer.Close()
-	})
-	_, _ = io.Copy(client, peer)
 }

@@ -44,7 +44,7 @@ func (p *ForwardProxy) acceptSOCKS(client net.Conn) (Route, bool) {
 	}
 	host := in.counted()
 	port := binary.BigEndian.Uint16(in.next(2))
-	route, known := p.route(net.JoinHostPort(host, strconv.Itoa(int(port))))
+	route, known := p.lookUp(net.JoinHostPort(host, strconv.Itoa(int(port))))
 	_, err := client.Write([]byte{socksVersion, socksStatus(known), 0, socksIPv4, 0, 0, 0, 0, 0, 0})
 	return route, known && err == nil
 }

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -11,7 +12,7 @@ import (
 // Proxy is a loopback TCP proxy that spoils the network in front of a peer.
 type Proxy struct {
 	listener net.Listener
-	target   string
+	route    router
 	ctx      context.Context
 	stop     context.CancelFunc
 	work     sync.WaitGroup
@@ -20,6 +21,9 @@ type Proxy struct {
 	mu    sync.Mutex
 	pipes map[*pipe]struct{}
 }
+
+// router says where a new client's traffic goes, or returns "" to drop it. It may wrap the connection.
+type router func(client net.Conn) (wrapped net.Conn, target string)
 
 // pipe is one proxied connection.
 type pipe struct {
@@ -30,11 +34,15 @@ type pipe struct {
 
 // StartProxy listens on a free loopback port and forwards to target, a host:port.
 func StartProxy(target string) (*Proxy, error) {
+	return startProxy(func(client net.Conn) (net.Conn, string) { return client, target })
+}
+
+func startProxy(route router) (*Proxy, error) {
 	listener, err := listenLoopback()
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{listener: listener, target: target, pipes: map[*pipe]struct{}{}}
+	p := &Proxy{listener: listener, route: route, pipes: map[*pipe]struct{}{}}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.work.Go(func() {
 		for {
@@ -86,16 +94,21 @@ func (p *Proxy) eachPipe(f func(*pipe)) {
 	}
 }
 
-func (p *Proxy) serve(client net.Conn) {
-	defer func() { _ = client.Close() }()
-	server, err := new(net.Dialer).DialContext(p.ctx, "tcp", p.target)
+func (p *Proxy) serve(accepted net.Conn) {
+	c := new(pipe)
+	c.ctx, c.cut = context.WithCancel(p.ctx)
+	defer c.cut()
+	context.AfterFunc(c.ctx, func() { _ = accepted.Close() })
+	client, target := p.route(accepted)
+	if target == "" {
+		return
+	}
+	server, err := new(net.Dialer).DialContext(p.ctx, "tcp", target)
 	if err != nil {
 		return
 	}
-	defer func() { _ = server.Close() }()
+	defer server.Close()
 
-	c := new(pipe)
-	c.ctx, c.cut = context.WithCancel(p.ctx)
 	p.mu.Lock()
 	p.pipes[c] = struct{}{}
 	p.mu.Unlock()
@@ -117,8 +130,10 @@ func (p *Proxy) forward(c *pipe, from, to net.Conn) {
 		if c.ctx.Err() != nil {
 			return
 		}
-		if err == nil && !c.silent.Load() {
-			_, err = to.Write(buffer[:n])
+		if !c.silent.Load() {
+			// TLS can return the last bytes together with the end of the stream.
+			_, writeErr := to.Write(buffer[:n])
+			err = errors.Join(err, writeErr)
 		}
 		if err != nil {
 			if !c.silent.Load() {

@@ -1,13 +1,20 @@
-// Package text cuts, splits and names remote text without breaking a character.
+// Package text reads, cuts, splits and names remote text without breaking a character.
 package text
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	xunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -15,6 +22,22 @@ const (
 	lineLimit = 300
 	fence     = "```"
 )
+
+// Read reads UTF-8, or UTF-16 with a byte-order mark, as at most limit bytes of UTF-8.
+// It refuses what it would have to cut or guess at. Its errors go on from the name of the source.
+func Read(source io.Reader, limit int) (string, error) {
+	decoder := transform.Chain(xunicode.BOMOverride(transform.Nop), encoding.UTF8Validator)
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(source, decoder), int64(limit)+1))
+	switch {
+	case errors.Is(err, encoding.ErrInvalidUTF8), bytes.Contains(data, []byte{0}):
+		return "", errors.New("is not UTF-8 text; save it as UTF-8, or convert it with iconv")
+	case err != nil:
+		return "", fmt.Errorf("cannot be read: %w", err)
+	case len(data) > limit:
+		return "", fmt.Errorf("has more than %d bytes, which is the limit", limit)
+	}
+	return string(data), nil
+}
 
 // Head returns the longest start of s that has at most limit bytes.
 func Head(s string, limit int) string {

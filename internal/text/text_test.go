@@ -61,3 +61,21 @@ func TestLineAndDigest(t *testing.T) {
 		t.Errorf("Digest gives %s", got)
 	}
 }
+
+func TestRead(t *testing.T) {
+	for data, want := range map[string]string{
+		"caf\u00e9":              "café",
+		"\xef\xbb\xbfcaf\u00e9":  "café",
+		"\xff\xfea\x00\xe9\x00":  "aé",
+		"\xfe\xff\x00a\x00\xe9":  "aé",
+		"caf\xe9":                "is not UTF-8",
+		"\xef\xbb\xbf\xe9a":      "is not UTF-8",
+		"a\x00b\x00":             "is not UTF-8",
+		"caf\u00e9\u00e9\u00e9s": "has more than 5 bytes",
+	} {
+		got, err := text.Read(strings.NewReader(data), 5)
+		if got != want && (err == nil || !strings.HasPrefix(err.Error(), want)) {
+			t.Errorf("%q gave %q and %v, want %q", data, got, err, want)
+		}
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
@@ -18,6 +19,22 @@ const maxDepth = 100
 
 // Options are protojson's options for this JSON.
 var Options = protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}
+
+// Marshal returns a message as JSON with no white space. protojson alone varies that
+// from build to build, which would break the scripts that match on the text.
+func Marshal(message proto.Message) ([]byte, error) {
+	data, err := Options.Marshal(message)
+	if err != nil {
+		return nil, err
+	}
+	return Compact(data)
+}
+
+// Compact removes the white space from JSON, in place.
+func Compact(data jsontext.Value) ([]byte, error) {
+	err := data.Compact()
+	return data, err
+}
 
 // Unmarshal reads a request. Fields that it does not know are ignored, and no text at all is an empty request.
 func Unmarshal(data []byte, request proto.Message) error {

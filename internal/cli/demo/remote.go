@@ -1,10 +1,11 @@
 package demo
 
 import (
-	"encoding/json"
 	"net/http"
-	"strings"
 
+	"github.com/go-json-experiment/json"
+
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
 )
@@ -37,7 +38,7 @@ func remoteUser(s *stage.Stage) http.Handler {
 	reply := func(w http.ResponseWriter, status int, failure string) {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(status)
-		_ = json.NewEncoder(w).Encode(answer{failure == "", failure, s.Channel.ID})
+		_ = json.MarshalWrite(w, answer{failure == "", failure, s.Channel.ID})
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /demo/{$}", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, "") })
@@ -46,7 +47,7 @@ func remoteUser(s *stage.Stage) http.Handler {
 			Text  string `json:"text"`
 			Owner bool   `json:"owner"`
 		}
-		if json.NewDecoder(r.Body).Decode(&act) != nil || strings.TrimSpace(act.Text) == "" {
+		if json.UnmarshalRead(r.Body, &act) != nil || wire.Blank(act.Text) {
 			reply(w, http.StatusBadRequest, "text: must not be blank")
 			return
 		}

@@ -8,8 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidwall/gjson"
-
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/test/realclaw"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
@@ -83,8 +82,9 @@ func TestTheGuestsRemediesWorkOnRealOpenClaw(t *testing.T) {
 	remedy := u.WaitProblem("guest_tools_missing").Remedy
 	wants(t, remedy, "sideclaw init", `agents.entries.guest.sandbox.mode to "off"`)
 	shared := func() string {
-		parts := gjson.Get(read(t, gateway.ConfigPath()), "[tools,agents.defaults,agents.entries.main]").Raw
-		return gjson.Get(parts, `@pretty:{"sortKeys":true}`).Raw
+		settings := []byte(read(t, gateway.ConfigPath()))
+		return fmt.Sprint(wire.Get[any](settings, "tools"), wire.Get[any](settings, "agents", "defaults"),
+			wire.Get[any](settings, "agents", "entries", "main"))
 	}
 	before := shared()
 	wants(t, u.run("", "init", "--yes"), "The gateway confirms")

@@ -5,8 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidwall/gjson"
-
+	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/cli/setup"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/mergepatch"
@@ -66,8 +65,9 @@ func TestOneRunOfInitFixesTheGuest(t *testing.T) {
 			t.Setenv("SIDECLAW_GUEST_SKILLS", c.skills)
 			t.Setenv("SIDECLAW_GUEST_MODEL", c.model)
 			patch := h.follow(h.mustInit(unattended))
-			changesOthers := gjson.Get(patch, "tools").Exists() || gjson.Get(patch, "agents.defaults").Exists() ||
-				len(gjson.Get(patch, "agents.entries.main").Map()) > 0
+			members := func(path ...string) map[string]wire.Raw { return wire.Get[map[string]wire.Raw]([]byte(patch), path...) }
+			changesOthers := members()["tools"] != nil || members("agents")["defaults"] != nil ||
+				len(members("agents", "entries", "main")) > 0
 			if !strings.Contains(patch, c.want) || c.not != "" && strings.Contains(patch, c.not) || changesOthers {
 				t.Errorf("the patch is %s", patch)
 			}

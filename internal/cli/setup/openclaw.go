@@ -6,10 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/sideclaw/sideclaw/connectors/openclaw/guestpolicy"
 	"github.com/sideclaw/sideclaw/connectors/wire"
@@ -68,11 +65,11 @@ func Inspect(options config.Options, settings config.Settings) (*OpenClaw, error
 		agents.Entries = map[string]agentEntry{}
 	}
 	var moves []Edit
+	listed := wire.Get[[]json.RawMessage](read.JSON, "agents", "list")
 	for i, entry := range agents.List {
 		id := strings.ToLower(entry.ID)
 		agents.Entries[id] = entry
-		whole := gjson.GetBytes(read.JSON, "agents.list."+strconv.Itoa(i)).Raw
-		moves = append(moves, Edit{[]string{"agents", "entries", id}, json.RawMessage(whole)})
+		moves = append(moves, Edit{[]string{"agents", "entries", id}, listed[i]})
 	}
 	o.text, err = mergepatch.Apply(o.text, patchOf(moves, true))
 	if err != nil {

@@ -2,9 +2,8 @@ package terminal
 
 import (
 	"strings"
-	"unicode"
 
-	"golang.org/x/text/width"
+	"github.com/mattn/go-runewidth"
 )
 
 const (
@@ -45,7 +44,7 @@ func (o *Output) Table(rows ...Row) {
 	widths := map[int]int{}
 	for _, row := range rows {
 		for i, cell := range row {
-			widths[i] = max(widths[i], cell.Width, columnsOf(shown(cell)))
+			widths[i] = max(widths[i], cell.Width, runewidth.StringWidth(shown(cell)))
 		}
 	}
 	for _, row := range rows {
@@ -56,39 +55,13 @@ func (o *Output) Table(rows ...Row) {
 			if o.IsTerminal() && i == len(row)-1 {
 				text = fit(text, max(o.columns-used, minLastColumn))
 			}
-			line.WriteString(o.paint(cell.Style, text) + strings.Repeat(" ", max(0, widths[i]+gap-columnsOf(text))))
+			padding := max(0, widths[i]+gap-runewidth.StringWidth(text))
+			line.WriteString(o.paint(cell.Style, text) + strings.Repeat(" ", padding))
 			used += widths[i] + gap
 		}
 		o.write(strings.TrimRight(line.String(), " ") + "\n")
 	}
 }
 
-func columnsOfRune(r rune) int {
-	if unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf) {
-		return 0
-	}
-	if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
-		return 2
-	}
-	return 1
-}
-
-func columnsOf(text string) (columns int) {
-	for _, r := range text {
-		columns += columnsOfRune(r)
-	}
-	return columns
-}
-
 // fit cuts text to a number of columns, and marks the cut.
-func fit(text string, columns int) string {
-	if columnsOf(text) <= columns {
-		return text
-	}
-	for i, r := range text {
-		if columns -= columnsOfRune(r); columns < 1 {
-			return text[:i] + "…"
-		}
-	}
-	return text
-}
+func fit(text string, columns int) string { return runewidth.Truncate(text, columns, "…") }

@@ -1,11 +1,11 @@
 package apijson_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"math/rand/v2"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
@@ -44,8 +44,8 @@ func fill(m protoreflect.Message, random *rand.Rand) {
 	}
 }
 
-// A field of a new kind fails here, not in front of a caller.
-func TestEveryMessageOfTheAPIMarshalsAsProtojsonHasIt(t *testing.T) {
+// Scripts match on the text, as in grep '"success":true', so its white space is part of the API.
+func TestEveryMessageOfTheAPIIsCompactAndReadsBack(t *testing.T) {
 	random, types := rand.New(rand.NewPCG(1, 2)), 0
 	protoregistry.GlobalTypes.RangeMessages(func(messageType protoreflect.MessageType) bool {
 		if messageType.Descriptor().ParentFile().Package() != "sideclaw.v1" {
@@ -55,14 +55,14 @@ func TestEveryMessageOfTheAPIMarshalsAsProtojsonHasIt(t *testing.T) {
 		for range 50 {
 			m := messageType.New()
 			fill(m, random)
-			var decoded [2]any
-			for i, marshal := range []func(proto.Message) ([]byte, error){apijson.Options.Marshal, apijson.Marshal} {
-				if data, err := marshal(m.Interface()); err != nil || json.Unmarshal(data, &decoded[i]) != nil {
-					t.Fatalf("%s: %v in %s", m.Descriptor().Name(), err, data)
-				}
+			data, err := apijson.Marshal(m.Interface())
+			var compact bytes.Buffer
+			if err != nil || json.Compact(&compact, data) != nil || compact.String() != string(data) {
+				t.Fatalf("%s: %v in %s", m.Descriptor().Name(), err, data)
 			}
-			if diff := cmp.Diff(decoded[0], decoded[1]); diff != "" {
-				t.Fatalf("%s: %s", m.Descriptor().Name(), diff)
+			back := messageType.New().Interface()
+			if err := apijson.Unmarshal(data, back); err != nil || !proto.Equal(back, m.Interface()) {
+				t.Fatalf("%s: %v in reading %s", m.Descriptor().Name(), err, data)
 			}
 		}
 		return true
@@ -72,19 +72,10 @@ func TestEveryMessageOfTheAPIMarshalsAsProtojsonHasIt(t *testing.T) {
 	}
 }
 
-func BenchmarkMarshal(b *testing.B) {
-	response := &pb.SearchResponse{}
-	for range 10 {
-		response.Agents = append(response.Agents, &pb.Agent{
-			Name: "weather-bot", Description: "Forecasts for any city, up to ten days ahead", Score: 0.93, BestSkillId: "forecast",
-			Skills: []*pb.Skill{{Id: "forecast", Name: "Forecast", Description: "Rain, wind and temperature"}},
-		})
-	}
-	for name, marshal := range map[string]func(proto.Message) ([]byte, error){"protojson": apijson.Options.Marshal, "apijson": apijson.Marshal} {
-		b.Run(name, func(b *testing.B) {
-			for b.Loop() {
-				_, _ = marshal(response)
-			}
-		})
+func TestNamesAreSnakeCaseAndZeroValuesArePresent(t *testing.T) {
+	data, err := apijson.Marshal(&pb.Agent{Name: "a, b <c>", Score: 0.93})
+	const want = `{"name":"a, b <c>","description":"",`
+	if err != nil || !bytes.HasPrefix(data, []byte(want)) || !bytes.Contains(data, []byte(`"best_skill_id":""`)) {
+		t.Errorf("got %s, %v", data, err)
 	}
 }
