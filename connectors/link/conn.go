@@ -7,8 +7,10 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gorilla/websocket"
@@ -18,6 +20,10 @@ import (
 
 const (
 	pingEvery = 10 * time.Second
+	// pingEveryBytes keeps pongs coming on a slow uplink, where a timed ping waits behind all that is buffered.
+	pingEveryBytes = 32 << 10
+	// bulkWindow is how much may be unconfirmed when SendBulk starts a frame.
+	bulkWindow = 4 * pingEveryBytes
 	// silenceLimit is how long a socket may carry nothing, pongs included.
 	silenceLimit = 25 * time.Second
 	// goodbyeWait lets frames that are already on their way be read before closing.
@@ -41,11 +47,20 @@ type Conn struct {
 	life  context.Context
 	close func()
 
+	// sent counts the bytes of frames, and one for each ping.
+	// A ping carries the count, so its pong says how far the peer has read.
+	sent atomic.Int64
+	// bulk is where the callers of SendBulk wait, so that they are not ahead of a Send.
+	bulk sync.Mutex
+
 	sending sync.Mutex
-	mu      sync.Mutex
-	// pings numbers the pings sent; pongs is the highest number that came back.
-	pings, pongs uint64
-	ponged       chan struct{}
+	// unpinged counts the bytes since Send's last ping.
+	unpinged int
+
+	mu sync.Mutex
+	// confirmed is the highest count that came back. ponged is closed when it rises.
+	confirmed int64
+	ponged    chan struct{}
 }
 
 // Dial opens the session's socket. A refused upgrade is a *wire.StatusError.
@@ -63,27 +78,24 @@ func (a *Attempt) Dial(ctx context.Context, url string) (*Conn, http.Header, err
 		_ = ws.Close()
 	})
 	ws.SetPongHandler(c.onPong)
+	ws.SetPingHandler(func(payload string) error {
+		// gorilla's own handler fails the read if the pong cannot be written, which loses the frames behind the ping.
+		c.control(websocket.PongMessage, []byte(payload))
+		return nil
+	})
 	a.conn = c
-	a.Go(func() { c.keepAlive(ctx) })
-	return c, header, nil
-}
-
-func (c *Conn) keepAlive(ctx context.Context) {
-	tick := time.NewTicker(pingEvery)
-	defer tick.Stop()
-	for {
-		select {
-		case <-tick.C:
+	a.Go(func() {
+		for Sleep(life, pingEvery) {
 			c.ping()
-		case <-c.Done():
-			return
-		case <-ctx.Done():
-			defer time.AfterFunc(goodbyeWait, c.close).Stop()
-			_ = c.ws.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseNormalClosure, ""), time.Now().Add(goodbyeWait))
-			<-c.Done()
-			return
 		}
-	}
+	})
+	a.Go(func() {
+		<-ctx.Done()
+		defer time.AfterFunc(goodbyeWait, c.close).Stop()
+		c.control(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseNormalClosure, ""))
+		<-c.Done()
+	})
+	return c, header, nil
 }
 
 // Read returns the next frame, which is valid until the next Read.
@@ -123,56 +135,78 @@ func Next[T any](c *Conn) (T, []byte, error) {
 func (c *Conn) Send(frame []byte) error {
 	c.sending.Lock()
 	defer c.sending.Unlock()
-	_ = c.ws.SetWriteDeadline(time.Now().Add(silenceLimit))
-	err := c.ws.WriteMessage(websocket.TextMessage, frame)
-	if err != nil && !errors.Is(err, websocket.ErrCloseSent) {
-		// The reader may still have frames to take, and the peer's reason for closing.
-		time.AfterFunc(goodbyeWait, c.close)
+	writer, err := c.ws.NextWriter(websocket.TextMessage)
+	if err != nil {
+		return err
 	}
-	return err
+	for part := range slices.Chunk(frame, pingEveryBytes) {
+		if _, err := writer.Write(part); err != nil {
+			return err
+		}
+		c.sent.Add(int64(len(part)))
+		c.unpinged += len(part)
+		if c.unpinged >= pingEveryBytes {
+			c.unpinged = 0
+			c.ping()
+		}
+	}
+	return writer.Close()
 }
 
-func (c *Conn) ping() uint64 {
-	c.mu.Lock()
-	c.pings++
-	number := c.pings
-	c.mu.Unlock()
-	// A ping that cannot be written ends in silence, which the reader notices.
-	_ = c.ws.WriteControl(websocket.PingMessage, strconv.AppendUint(nil, number, 10), time.Now().Add(silenceLimit))
-	return number
+// SendBulk is Send once the peer has read most of what went before, so that a heartbeat
+// is never buffered behind more than about one such frame. The reader must not call it.
+func (c *Conn) SendBulk(frame []byte) error {
+	c.bulk.Lock()
+	defer c.bulk.Unlock()
+	if err := c.awaitPong(context.Background(), c.sent.Load()-bulkWindow); err != nil {
+		return err
+	}
+	return c.Send(frame)
+}
+
+// Confirm returns nil once the peer has read every frame sent so far: it answers
+// a ping only after what came before it.
+func (c *Conn) Confirm(ctx context.Context) error { return c.awaitPong(ctx, c.ping()) }
+
+// control drops a failure to write, which also ends the reading.
+func (c *Conn) control(kind int, payload []byte) { _ = c.ws.WriteControl(kind, payload, time.Time{}) }
+
+func (c *Conn) ping() (count int64) {
+	count = c.sent.Add(1)
+	c.control(websocket.PingMessage, strconv.AppendInt(nil, count, 10))
+	return count
 }
 
 func (c *Conn) onPong(payload string) error {
+	count, _ := strconv.ParseInt(payload, 10, 64)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if number, err := strconv.ParseUint(payload, 10, 64); err == nil && number > c.pongs && number <= c.pings {
-		c.pongs = number
+	if count > c.confirmed && count <= c.sent.Load() {
+		c.confirmed = count
 		close(c.ponged)
 		c.ponged = make(chan struct{})
 	}
 	return nil
 }
 
-// Confirm returns nil once the peer has read every frame sent so far: it answers
-// a ping only after what came before it.
-func (c *Conn) Confirm(ctx context.Context) error {
-	number := c.ping()
-	for failure := error(nil); ; {
+// awaitPong waits until the peer has read up to count. A pong that came just before the end still counts.
+func (c *Conn) awaitPong(ctx context.Context, count int64) (err error) {
+	for {
 		c.mu.Lock()
-		confirmed, ponged := c.pongs >= number, c.ponged
+		confirmed, ponged := c.confirmed, c.ponged
 		c.mu.Unlock()
-		if confirmed {
+		if confirmed >= count {
 			return nil
 		}
-		if failure != nil {
-			return failure
+		if err != nil {
+			return err
 		}
 		select {
 		case <-ponged:
 		case <-c.Done():
-			failure = ErrDown
+			err = ErrDown
 		case <-ctx.Done():
-			failure = context.Cause(ctx)
+			err = context.Cause(ctx)
 		}
 	}
 }
@@ -182,8 +216,6 @@ func (c *Conn) Done() <-chan struct{} { return c.life.Done() }
 
 // UpSince is when the peer accepted the connection.
 func (c *Conn) UpSince() time.Time { return c.upSince }
-
-func (c *Conn) alive() bool { return c.life.Err() == nil }
 
 // AfterEnd calls f in a goroutine of its own once the connection has ended, unless stop is called first.
 func (c *Conn) AfterEnd(f func()) (stop func() bool) { return context.AfterFunc(c.life, f) }

@@ -11,6 +11,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/sideclaw/sideclaw/connectors/wire"
+	"github.com/sideclaw/sideclaw/internal/awake"
 )
 
 const ioBuffer = 16 << 10
@@ -50,10 +51,25 @@ func dialWebSocket(ctx context.Context, options Options, address string) (*webso
 	return ws, resp.Header, nil
 }
 
-// watchedConn fails after a silence, but not during a large frame on a slow line.
+// watchedConn fails a read or a write that makes no progress. It sets no deadline ahead of
+// time, since one that passed during a pause would hide the frames that wait in the socket.
 type watchedConn struct{ net.Conn }
 
 func (c watchedConn) Read(p []byte) (int, error) {
-	_ = c.SetReadDeadline(time.Now().Add(silenceLimit))
+	stop := awake.AfterFunc(silenceLimit, c.failReads)
+	defer stop()
 	return c.Conn.Read(p)
 }
+
+func (c watchedConn) Write(p []byte) (int, error) {
+	stop := awake.AfterFunc(silenceLimit, func() { _ = c.SetWriteDeadline(time.Now()) })
+	defer stop()
+	n, err := c.Conn.Write(p)
+	if err != nil {
+		// Frames may still wait to be read. If the peer has closed, reading ends by itself after the last.
+		awake.AfterFunc(silenceLimit, c.failReads)
+	}
+	return n, err
+}
+
+func (c watchedConn) failReads() { _ = c.SetReadDeadline(time.Now()) }

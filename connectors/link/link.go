@@ -15,6 +15,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/sideclaw/sideclaw/connectors/wire"
+	"github.com/sideclaw/sideclaw/internal/awake"
 	"github.com/sideclaw/sideclaw/internal/fault"
 )
 
@@ -24,11 +25,11 @@ const (
 	firstDelay  = 40 * time.Millisecond
 	// handshakeTimeout bounds the time from the start of a session to Up.
 	handshakeTimeout = 30 * time.Second
-	// Never is a Refusal's wait when only a person can mend the cause.
+	// Never is a Refusal's wait when only a person can fix the cause.
 	Never time.Duration = -1
 )
 
-// Refusal is a failure with a known cause and remedy. Any other error is a passing fault.
+// Refusal is a failure with a known cause and remedy. Any other error is transient.
 type Refusal struct {
 	fault.Problem
 	// Wait is the least time before the next dial.
@@ -43,7 +44,7 @@ type Options struct {
 	Name string
 	// Session dials, shakes hands, calls Up, and reads until the socket fails.
 	Session func(ctx context.Context, attempt *Attempt) error
-	// Unreachable is the problem shown for a passing fault, with the cause added.
+	// Unreachable is the problem shown for a transient fault, with the cause added.
 	Unreachable fault.Problem
 	MaxDelay    time.Duration
 	// MaxFrame bounds an inbound frame. A larger one is skipped.
@@ -134,7 +135,7 @@ func (l *Link) Probe(ctx context.Context, use func()) error {
 func (l *Link) try(ctx context.Context) (upFor time.Duration, err error) {
 	ctx, end := context.WithCancelCause(ctx)
 	attempt := &Attempt{link: l}
-	attempt.deadline = time.AfterFunc(handshakeTimeout, func() { end(errors.New("the handshake got no answer")) })
+	attempt.stopTimeout = awake.AfterFunc(handshakeTimeout, func() { end(errors.New("the handshake got no answer")) })
 	l.mu.Lock()
 	l.dials++
 	l.mu.Unlock()
@@ -143,12 +144,12 @@ func (l *Link) try(ctx context.Context) (upFor time.Duration, err error) {
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	attempt.deadline.Stop()
+	attempt.stopTimeout()
 	l.mu.Lock()
 	attempt.over = true
 	if l.conn != nil {
 		upFor = time.Since(l.conn.UpSince())
-		l.setConn(nil)
+		l.setConnLocked(nil)
 	}
 	l.mu.Unlock()
 	if attempt.conn != nil {
@@ -159,7 +160,7 @@ func (l *Link) try(ctx context.Context) (upFor time.Duration, err error) {
 	return upFor, err
 }
 
-func (l *Link) setConn(conn *Conn) {
+func (l *Link) setConnLocked(conn *Conn) {
 	l.conn = conn
 	close(l.changed)
 	l.changed = make(chan struct{})
@@ -168,11 +169,12 @@ func (l *Link) setConn(conn *Conn) {
 // report shows a problem, and logs it unless it is the one already shown.
 func (l *Link) report(problem fault.Problem) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.problem == nil || l.problem.Code != problem.Code {
+	shown := l.problem
+	l.problem = &problem
+	l.mu.Unlock()
+	if shown == nil || shown.Code != problem.Code {
 		l.options.Log.Warn("link is down", "code", problem.Code, "error", problem.Message, "remedy", problem.Remedy)
 	}
-	l.problem = &problem
 }
 
 // Current returns the connection, or nil while the link is down. The channel is closed at the next change.
@@ -192,7 +194,7 @@ func (l *Link) Reachable() (bool, <-chan struct{}) {
 func (l *Link) Await(ctx context.Context) (*Conn, error) {
 	for ctx.Err() == nil {
 		conn, changed := l.Current()
-		if conn != nil && conn.alive() {
+		if conn != nil && conn.life.Err() == nil {
 			return conn, nil
 		}
 		select {
@@ -224,11 +226,11 @@ func (l *Link) State() State {
 
 // Attempt is one session's handle on its link.
 type Attempt struct {
-	link     *Link
-	conn     *Conn
-	deadline *time.Timer
-	helpers  sync.WaitGroup
-	over     bool
+	link        *Link
+	conn        *Conn
+	stopTimeout func()
+	helpers     sync.WaitGroup
+	over        bool
 }
 
 // Go runs work that ends with the session's context.
@@ -236,16 +238,18 @@ func (a *Attempt) Go(work func()) { a.helpers.Go(work) }
 
 // Up says that the peer has accepted the connection. A second call does nothing.
 func (a *Attempt) Up() {
+	a.stopTimeout()
 	l := a.link
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	if a.over || l.conn != nil {
-		return
+	first := !a.over && l.conn == nil
+	if first {
+		a.conn.upSince, l.problem = time.Now(), nil
+		l.setConnLocked(a.conn)
 	}
-	a.deadline.Stop()
-	a.conn.upSince, l.problem = time.Now(), nil
-	l.setConn(a.conn)
-	l.options.Log.Info("link is up")
+	l.mu.Unlock()
+	if first {
+		l.options.Log.Info("link is up")
+	}
 }
 
 // Sleep waits for d, and reports false if ctx ended first.
