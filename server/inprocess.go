@@ -57,20 +57,21 @@ func (c *inProcess) Invoke(ctx context.Context, name string, request, reply any,
 
 // NewStream implements grpc.ClientConnInterface, for methods with one request and many responses.
 func (c *inProcess) NewStream(ctx context.Context, _ *grpc.StreamDesc, name string, _ ...grpc.CallOption) (grpc.ClientStream, error) {
-	m, p := c.methods[name], &pipe{ctx: ctx, responses: make(chan any)}
+	m, p := c.methods[name], &pipe{ctx: ctx, responses: make(chan any), ended: make(chan struct{})}
 	p.start = func() {
-		defer close(p.responses)
+		defer close(p.ended)
 		p.err = c.server.streaming(m.service, serverEnd{pipe: p}, &grpc.StreamServerInfo{FullMethod: name, IsServerStream: true}, m.stream)
 	}
 	return &clientEnd{pipe: p}, nil
 }
 
-// pipe carries one streaming call. err may be read once responses is closed.
+// pipe carries one streaming call. err may be read once ended is closed.
 type pipe struct {
 	ctx       context.Context
 	start     func()
 	request   any
 	responses chan any
+	ended     chan struct{}
 	err       error
 }
 
@@ -87,8 +88,8 @@ func (s serverEnd) SendMsg(response any) error {
 	select {
 	case s.responses <- response:
 		return nil
-	case <-s.ctx.Done():
-		return s.ctx.Err()
+	case <-s.ended:
+		return io.EOF
 	}
 }
 
@@ -109,7 +110,9 @@ func (c *clientEnd) SendMsg(request any) error {
 // Header waits for the first response, so that a refusal is an ordinary REST error, not the end of a stream.
 func (c *clientEnd) Header() (metadata.MD, error) {
 	if c.next == nil {
-		if c.next = <-c.responses; c.next == nil {
+		select {
+		case c.next = <-c.responses:
+		case <-c.ended:
 			return nil, c.err
 		}
 	}

@@ -20,6 +20,7 @@ const (
 	portsToTry = 100
 	// firstBytesWait bounds a TLS handshake and the start of a first request.
 	firstBytesWait = 10 * time.Second
+	writeWait      = 2 * time.Minute
 	// Windows reports a taken port with a number of its own.
 	wsaAddressInUse = syscall.Errno(10048)
 )
@@ -119,6 +120,12 @@ type peekedConn struct {
 func (c *peekedConn) RemoteAddr() net.Addr { return c.remote }
 
 func (c *peekedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
+
+// Write gives up on a client that has stopped reading, which would otherwise hold its answer in memory for ever.
+func (c *peekedConn) Write(p []byte) (int, error) {
+	_ = c.SetWriteDeadline(time.Now().Add(writeWait))
+	return c.Conn.Write(p)
+}
 
 // CloseWrite lets net/http get an error to a client that is still sending.
 func (c *peekedConn) CloseWrite() error {

@@ -29,7 +29,7 @@ func (s relayPostService) RelayPost(ctx context.Context, request *pb.RelayPostRe
 	if err != nil {
 		return nil, err
 	}
-	makeRepeatable(&t, request.RequestId, t.Network, t.Address.Lane, request.Content, strconv.FormatBool(request.IsSynthesis))
+	makeRepeatable(&t, request.RequestId, t.Network, t.Lane, request.Content, strconv.FormatBool(request.IsSynthesis))
 	id, err := s.Bridge.Post(&t)
 	if err != nil {
 		return nil, err

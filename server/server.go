@@ -4,6 +4,7 @@ package server
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"log/slog"
 	"net"
 	"net/http"
@@ -23,6 +24,7 @@ import (
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/bridge"
 	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/server/access"
 	"github.com/sideclaw/sideclaw/server/console"
 	"github.com/sideclaw/sideclaw/server/mcp"
@@ -46,12 +48,13 @@ var openAPI []byte
 type Options struct {
 	Settings config.Settings
 	Bridge   *bridge.Bridge
-	// Hub is nil when none is configured.
-	Hub     *hub.Hub
-	Relays  []*relay.Account
-	Gateway *openclaw.Gateway
-	Metrics *metrics.Metrics
-	Log     *slog.Logger
+	// Connectors are all the networks. Hub, nil when none is configured, and Relays are those with services of their own.
+	Connectors []task.Connector
+	Hub        *hub.Hub
+	Relays     []*relay.Account
+	Gateway    *openclaw.Gateway
+	Metrics    *metrics.Metrics
+	Log        *slog.Logger
 	// Demo, if set, is served under /demo/.
 	Demo http.Handler
 }
@@ -143,18 +146,24 @@ func (s *Server) routes(services grpc.ClientConnInterface, scrape http.Handler) 
 func (s *Server) telemetryRoutes(scrape http.Handler) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", scrape)
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		switch {
-		case s.draining.Load():
-			http.Error(w, "shutting down", http.StatusServiceUnavailable)
-		case s.Bridge.Journal.Err() != nil:
-			http.Error(w, "the journal cannot be written", http.StatusServiceUnavailable)
-		default:
-			_, _ = w.Write([]byte("ok\n"))
+	mux.Handle("GET /healthz", probe(s.Bridge.Alive))
+	mux.Handle("GET /readyz", probe(func() error {
+		if s.draining.Load() {
+			return errors.New("shutting down")
 		}
-	})
+		return s.Bridge.Ready()
+	}))
 	return mux
+}
+
+func probe(check func() error) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if err := check(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = w.Write([]byte("ok\n"))
+	}
 }
 
 // Drain tells probes that sideclaw is on its way down. Calls still work.

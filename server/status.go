@@ -6,9 +6,9 @@ import (
 	"net"
 	"time"
 
-	"github.com/sideclaw/sideclaw/connectors/link"
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/version"
 	"github.com/sideclaw/sideclaw/server/metrics"
 )
@@ -20,14 +20,11 @@ type statusService struct {
 
 func (s *Server) port() int { return s.listener.Addr().(*net.TCPAddr).Port }
 
-// snapshot lists the gateway's link first, then the relays' in order, then the hub's.
+// snapshot lists the gateway's link first, then the connectors'.
 func (s *Server) snapshot() metrics.Snapshot {
-	now := metrics.Snapshot{Links: []link.State{s.Gateway.State()}, Work: s.Bridge.Stats()}
-	for _, account := range s.Relays {
-		now.Links = append(now.Links, account.State())
-	}
-	if s.Hub != nil {
-		now.Links = append(now.Links, s.Hub.State())
+	now := metrics.Snapshot{Links: []task.LinkState{s.Gateway.State()}, Work: s.Bridge.Stats()}
+	for _, connector := range s.Connectors {
+		now.Links = append(now.Links, connector.State())
 	}
 	for _, state := range now.Links {
 		now.Problems = append(now.Problems, state.Problems...)
@@ -45,7 +42,7 @@ func (s *Server) snapshot() metrics.Snapshot {
 	return now
 }
 
-func linkWord(state link.State) string {
+func linkWord(state task.LinkState) string {
 	if state.Up {
 		return "connected"
 	}
@@ -58,7 +55,7 @@ func (s statusService) GetStatus(context.Context, *pb.GetStatusRequest) (*pb.Get
 	status := &pb.GetStatusResponse{
 		Version:      version.String(),
 		AllConnected: true,
-		Hub:          &pb.HubStatus{Status: linkWord(link.State{})},
+		Hub:          &pb.HubStatus{Status: linkWord(task.LinkState{})},
 		Gateway:      &pb.GatewayStatus{Status: linkWord(gateway), Version: s.Gateway.Version()},
 		Api:          &pb.ApiStatus{Port: int32(s.port()), Uptime: int32(time.Since(s.started).Seconds())},
 		Work: &pb.WorkStatus{
@@ -70,15 +67,15 @@ func (s statusService) GetStatus(context.Context, *pb.GetStatusRequest) (*pb.Get
 	for _, state := range now.Links {
 		status.AllConnected = status.AllConnected && state.Up
 	}
-	for i, account := range s.Relays {
-		status.Relays = append(status.Relays, &pb.RelayStatus{Account: account.Name(), Agent: account.AgentName(), Status: linkWord(now.Links[1+i])})
+	for _, account := range s.Relays {
+		status.Relays = append(status.Relays, &pb.RelayStatus{Account: account.Name(), Agent: account.Info().Agent, Status: linkWord(account.State())})
 	}
 	if s.Hub != nil {
-		hub := now.Links[len(now.Links)-1]
+		hub := s.Hub.State()
 		status.Hub = &pb.HubStatus{Status: linkWord(hub), Registered: hub.Up, Configured: true}
-		status.Agent, status.Connected = s.Hub.AgentName(), hub.Up && gateway.Up
+		status.Agent, status.Connected = s.Hub.Info().Agent, hub.Up && gateway.Up
 	} else if len(s.Relays) > 0 {
-		status.Agent, status.Connected = s.Relays[0].AgentName(), status.AllConnected
+		status.Agent, status.Connected = s.Relays[0].Info().Agent, status.AllConnected
 	}
 	for _, problem := range now.Problems {
 		status.Problems = append(status.Problems, &pb.Problem{Code: problem.Code, Message: problem.Message, Remedy: problem.Remedy})

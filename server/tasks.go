@@ -18,8 +18,6 @@ import (
 const (
 	defaultPageSize = 50
 	maxPageSize     = 500
-	// withdrawWait is how long a cancel waits to see a delivery given up.
-	withdrawWait = time.Second
 )
 
 type taskService struct {
@@ -82,17 +80,9 @@ func (s taskService) CancelTask(ctx context.Context, request *pb.CancelTaskReque
 	if err != nil {
 		return nil, err
 	}
-	s.Bridge.Cancel(id)
-	t, err := s.Bridge.Await(ctx, id, task.State.IsOutcome)
+	t, err := s.Bridge.CancelOrWithdraw(ctx, id)
 	if err != nil {
 		return nil, err
-	}
-	if !t.IsOver() && t.State != task.Canceled {
-		// A try that is under way, or an earlier answer, may hold up the withdrawal. The task shows how far it has come.
-		ctx, cancel := context.WithTimeout(ctx, withdrawWait)
-		defer cancel()
-		over, _ := s.Bridge.Await(ctx, id, nil)
-		t = cmp.Or(over, t)
 	}
 	return &pb.CancelTaskResponse{Task: taskMessage(t)}, nil
 }
@@ -119,9 +109,9 @@ func (s taskService) WatchTasks(request *pb.WatchTasksRequest, stream grpc.Serve
 func taskMessage(t *task.Task) *pb.Task {
 	return &pb.Task{
 		Id: t.ID.String(), Kind: string(t.Kind), State: string(t.State), Network: t.Network,
-		Peer: t.Peer, Trust: string(t.Trust), Conversation: t.Conversation, RemoteId: t.Address.RemoteID,
+		Peer: t.Peer, Trust: string(t.Trust), Conversation: t.Conversation, RemoteId: t.RemoteID,
 		Text: t.Input.Text, Answer: t.Answer, Truncated: t.Truncated, Reason: string(t.Reason), Error: t.Error,
-		Delivery: string(t.Delivery), Repeats: int32(t.Repeats),
+		Delivery: string(t.Delivery), DeliveryError: t.DeliveryError, Repeats: int32(t.Repeats),
 		CreateTime: timestamp(t.Created), StartTime: timestamp(t.Started), EndTime: timestamp(t.Ended),
 	}
 }

@@ -30,23 +30,23 @@ func (h *Hub) completion(t task.Task) []byte {
 	if t.State != task.Completed {
 		words = t.Apology()
 	}
-	frame := h.update("task.complete", t.Address.RemoteID, string(t.State), words)
+	frame := h.update("task.complete", t.RemoteID, string(t.State), words)
 	for len(frame) > maxFrameOut {
 		// Escapes make a frame larger than its text, so cut in proportion.
 		words = text.Head(words, int(int64(len(words))*(maxFrameOut-1024)/int64(len(frame))))
-		frame = h.update("task.complete", t.Address.RemoteID, string(t.State), words+cutNotice)
+		frame = h.update("task.complete", t.RemoteID, string(t.State), words+cutNotice)
 	}
 	return frame
 }
 
-// Deliver implements task.Network. The hub acknowledges nothing, so a pong after the frame stands in.
-func (h *Hub) Deliver(ctx context.Context, p task.Parcel) task.Receipt {
+// Deliver implements task.Connector. The hub acknowledges nothing, so a pong after the frame stands in.
+func (h *Hub) Deliver(ctx context.Context, p task.Attempt) task.Receipt {
 	if p.Doubtful && p.Superseded {
 		// A reply names only the task id, so a repeat could complete the later turn.
 		return task.Receipt{Delivery: task.Unconfirmed, Err: fault.New(fault.Superseded, "it may not have arrived, and a later turn with its task id made a repeat unsafe")}
 	}
 	conn, _ := h.Current()
-	if conn == nil {
+	if conn == nil || p.Identity != h.Identity() {
 		return task.Receipt{Delivery: task.Pending, Err: link.ErrDown}
 	}
 	if err := conn.Send(h.completion(p.Task)); err != nil {
@@ -58,7 +58,7 @@ func (h *Hub) Deliver(ctx context.Context, p task.Parcel) task.Receipt {
 	return task.Receipt{Delivery: task.Delivered, Sent: true}
 }
 
-// CheckLink implements task.Checker, so that an answer with no second chance is not written into a half-open socket.
+// CheckLink implements task.LinkChecker, so that an answer with no second chance is not written into a half-open socket.
 func (h *Hub) CheckLink(ctx context.Context) error {
 	if conn, _ := h.Current(); conn != nil {
 		return conn.Confirm(ctx)
@@ -66,10 +66,13 @@ func (h *Hub) CheckLink(ctx context.Context) error {
 	return link.ErrDown
 }
 
-// Follow implements task.Network. Its status has no text, which would show as part of the answer.
+// Follow implements task.Connector. Its status has no text, which would show as part of the answer.
 func (h *Hub) Follow(t task.Task) task.Follower {
 	conn, _ := h.Current()
-	s := &stream{hub: h, conn: conn, taskID: t.Address.RemoteID}
+	if t.Identity != h.Identity() {
+		conn = nil
+	}
+	s := &stream{hub: h, conn: conn, taskID: t.RemoteID}
 	s.Text("")
 	return s
 }

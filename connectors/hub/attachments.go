@@ -29,7 +29,7 @@ const (
 
 var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
 
-// Brief implements task.Network. It fetches the task's files, and names those that it cannot pass on.
+// Brief implements task.Connector. It fetches the task's files, and names those that it cannot pass on.
 func (h *Hub) Brief(ctx context.Context, t task.Task) task.Briefing {
 	briefing := task.Briefing{Intro: "A message has come from the Society AI hub. Your reply is sent back as the answer."}
 	room := maxTaskFileBytes

@@ -28,7 +28,7 @@ func delegation(id string, t *task.Task) []byte {
 		Message   string `json:"message"`
 		TaskID    string `json:"task_id,omitempty"`
 		SessionID string `json:"session_id,omitempty"`
-	}{t.Peer, t.Address.Skill, t.Input.Text, t.Address.RemoteID, t.Conversation})
+	}{t.Peer, t.Skill, t.Input.Text, t.RemoteID, t.Conversation})
 }
 
 // CheckDelegation implements bridge.Delegator.

@@ -56,7 +56,7 @@ func FuzzFrames(f *testing.F) {
 			if parsed.Trust != task.Guest || !conversation.MatchString(parsed.Conversation) {
 				t.Errorf("parsed as %+v", parsed)
 			}
-			stored = append(stored, parsed.Peer, parsed.Address.RemoteID, parsed.Input.Text, fmt.Sprint(parsed.Input.Context, parsed.Input.Files))
+			stored = append(stored, parsed.Peer, parsed.RemoteID, parsed.Input.Text, fmt.Sprint(parsed.Input.Context, parsed.Input.Files))
 		}
 		if !utf8.ValidString(strings.Join(stored, " ")) {
 			t.Errorf("%q cannot be recorded", stored)

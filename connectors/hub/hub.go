@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
@@ -38,16 +39,19 @@ type Hub struct {
 	*link.Link
 	settings config.Hub
 	version  string
-	inbox    task.Inbox
 	log      *slog.Logger
 	http     *wire.Client
 	calls    link.Calls[reply]
 	tokens   tokenCache
+	// inbox is set by Run.
+	inbox task.Inbox
+	// identity is that of the latest registration.
+	identity atomic.Pointer[string]
 }
 
-// New returns a hub that connects when Supervise is called.
-func New(settings config.Hub, version string, inbox task.Inbox, log *slog.Logger) *Hub {
-	h := &Hub{settings: settings, version: version, inbox: inbox, log: log, http: wire.NewClient()}
+// New returns a hub that connects when Run is called.
+func New(settings config.Hub, version string, log *slog.Logger) *Hub {
+	h := &Hub{settings: settings, version: version, log: log, http: wire.NewClient()}
 	h.Link = link.New(link.Options{
 		Name: Network, Session: h.session, MaxDelay: 15 * time.Second, MaxFrame: maxFrameIn, Log: log,
 		Unreachable: fault.Problem{
@@ -58,8 +62,24 @@ func New(settings config.Hub, version string, inbox task.Inbox, log *slog.Logger
 	return h
 }
 
-// AgentName is the name that the agent registers under.
-func (h *Hub) AgentName() string { return h.settings.AgentName }
+// Info implements task.Connector.
+func (h *Hub) Info() task.Info {
+	return task.Info{Name: Network, Title: "Hub", Agent: h.settings.AgentName, KnowsOwner: true}
+}
+
+// Identity implements task.Connector. It includes the owner, which only a registration tells.
+func (h *Hub) Identity() string {
+	if identity := h.identity.Load(); identity != nil {
+		return *identity
+	}
+	return ""
+}
+
+// Run implements task.Connector.
+func (h *Hub) Run(ctx context.Context, inbox task.Inbox) {
+	h.inbox = inbox
+	h.Supervise(ctx)
+}
 
 // session is one connection's state.
 type session struct {
@@ -146,6 +166,8 @@ func (s *session) registered(in frame) error {
 	result := decode[registrationResult](in.Result)
 	if result.Registered {
 		s.learnOwner(result.OwnerID)
+		_, place, _ := strings.Cut(s.settings.URL, "://")
+		s.identity.Store(new(text.Digest(strings.ToLower(place), strings.ToLower(s.settings.AgentName), s.token.owner)))
 		s.attempt.Up()
 		return nil
 	}

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	maxTaskID = 4096
-	maxFiles  = 32
+	maxTaskID   = 4096
+	maxSenderID = 256
+	maxFiles    = 32
 )
 
 // execution is the params of task.execute, less the sender, which readSender takes.
@@ -60,7 +61,7 @@ func (s *session) execute(in frame) {
 		return
 	}
 	if _, _, err := s.inbox.Accept(t); err != nil {
-		if len(s.inbox.Lane(Network, t.Address.Lane)) > 0 {
+		if len(s.inbox.Lane(Network, t.Lane)) > 0 {
 			// Out of its turn, the refusal would complete an earlier task with this id.
 			s.log.Warn("dropped a hub task that could be neither recorded nor refused", "error", err)
 			return
@@ -94,10 +95,12 @@ func parseTask(in frame, ownerID string, trustedUsers []string, log *slog.Logger
 	t := task.Task{
 		Kind: task.HubTask, Network: Network, Trust: trust,
 		Peer:         from.displayName(),
+		SenderID:     text.Head(cmp.Or(from.userID, from.id), maxSenderID),
 		Sender:       from.account(),
+		Skill:        text.Line(cmp.Or(e.Metadata.SkillUsed, e.Metadata.SkillID)),
 		Conversation: conversation(from, trust, &e, id, in.Params.Value),
-		Address:      task.Address{Lane: id, RemoteID: id},
-		Input:        e.input(trust),
+		Lane:         id, RemoteID: id,
+		Input: e.input(trust),
 	}
 	if len(e.Message.Parts) == wire.MaxItems {
 		t.Outcome = task.Failure(fault.New(fault.TooLarge, "the message has %d parts or more", wire.MaxItems))

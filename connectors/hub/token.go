@@ -115,8 +115,8 @@ func subject(signed string) string {
 	return string(claims.Subject.Value)
 }
 
-// CheckKey tries the API key without connecting, so it takes no running client's name.
-func (h *Hub) CheckKey(ctx context.Context) error {
+// Probe implements task.Connector. It tries the API key without connecting, so it takes no running client's name.
+func (h *Hub) Probe(ctx context.Context) error {
 	defer h.http.DropIdle()
 	_, err := h.token(ctx)
 	return err

@@ -20,3 +20,14 @@ func (s sender) trust(ownerID string, trustedUsers []string) task.Trust {
 	}
 	return task.Guest
 }
+
+// Trust implements task.Connector. The owner is part of the identity, so only the list can have changed.
+func (h *Hub) Trust(t task.Task) (task.Trust, error) {
+	listed := slices.ContainsFunc(h.settings.TrustedUsers, func(id string) bool {
+		return sender{userID: id}.account() == t.Sender
+	})
+	if t.Trust == task.Trusted && !listed {
+		return task.Guest, nil
+	}
+	return t.Trust, nil
+}

@@ -17,6 +17,7 @@ import (
 	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/awake"
 	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/task"
 )
 
 const (
@@ -205,19 +206,11 @@ func (l *Link) Await(ctx context.Context) (*Conn, error) {
 	return nil, context.Cause(ctx)
 }
 
-// State is a link as status and metrics show it.
-type State struct {
-	Name     string
-	Up       bool
-	Dials    int
-	Problems []fault.Problem
-}
-
 // State returns how the link is now.
-func (l *Link) State() State {
+func (l *Link) State() task.LinkState {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	state := State{Name: l.options.Name, Up: l.conn != nil, Dials: l.dials}
+	state := task.LinkState{Name: l.options.Name, Up: l.conn != nil, Dials: l.dials}
 	if l.problem != nil {
 		state.Problems = []fault.Problem{*l.problem}
 	}

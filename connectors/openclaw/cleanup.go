@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
-	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/task"
 )
 
@@ -139,12 +138,12 @@ func (g *Gateway) freeSlots(ctx context.Context, conn *link.Conn) error {
 	g.mu.Unlock()
 	var errs []error
 	for _, trust := range []task.Trust{task.Guest, task.Owner} {
-		agent, err := g.agentFor(ctx, conn, trust)
-		if err != nil {
-			return err
+		agent := g.AgentFor(trust)
+		if agent == "" {
+			return errNoOwnerAgent
 		}
 		s := sweep{locks: &g.locks}
-		err = g.oldestFirst(ctx, conn, listParams{AgentID: agent, ActiveMinutes: minutes}, func(session sessionInfo, _ int) bool {
+		err := g.oldestFirst(ctx, conn, listParams{AgentID: agent, ActiveMinutes: minutes}, func(session sessionInfo, _ int) bool {
 			return s.change(session, func() error { return g.freeSlot(ctx, conn, session.Key) })
 		})
 		errs = append(errs, err, s.err)
@@ -160,9 +159,8 @@ func (g *Gateway) TrimSessions(ctx context.Context, limits SessionLimits) error 
 		return err
 	}
 	guest := g.options.Guest.Agent
-	owner, err := g.agentFor(ctx, conn, task.Owner)
-	if err != nil || owner == guest {
-		return err
+	if owner := g.AgentFor(task.Owner); owner == "" || owner == guest {
+		return nil // the guest's sessions may be the owner's
 	}
 	s := sweep{locks: &g.locks}
 	deleting := g.oldestFirst(ctx, conn, listParams{AgentID: guest, Archived: "all"}, func(session sessionInfo, newer int) bool {
@@ -195,7 +193,7 @@ func (g *Gateway) forget(ctx context.Context, conn *link.Conn, listed sessionInf
 	home := homeOf(session.Key)
 	current, err := g.currentSession(home)
 	if current == session.Key && current != home {
-		return g.options.Journal.Commit(journal.DeleteState(stateName(home)))
+		g.options.States.SaveState(stateName(home), nil)
 	}
 	return err
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/sideclaw/sideclaw/connectors/openclaw"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/fault"
-	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/secret"
 	"github.com/sideclaw/sideclaw/internal/task"
+	"github.com/sideclaw/sideclaw/internal/test/fake"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
@@ -46,11 +46,9 @@ func TestContractOnTheSandbox(t *testing.T) {
 }
 
 func (s subject) options(t *testing.T, stateDir string) openclaw.Options {
-	records := rig.Must(journal.Open(t.TempDir(), journal.DefaultRetention))(t)
-	t.Cleanup(func() { _ = records.Close() })
 	return openclaw.Options{
 		Settings: config.Gateway{URL: s.url, Token: secret.Literal(s.token)}, Guest: config.Guest{Agent: "guest"},
-		Device: rig.Must(openclaw.LoadDevice(stateDir))(t), Log: slog.New(slog.DiscardHandler), Journal: records,
+		Device: rig.Must(openclaw.LoadDevice(stateDir))(t), Log: slog.New(slog.DiscardHandler), States: new(fake.Inbox),
 	}
 }
 
@@ -150,7 +148,7 @@ func runContract(t *testing.T, s subject) {
 			failure <- err
 		}()
 		rig.Must(held.Nth(t.Context(), 1))(t)
-		s.connect(t, stateDir).Abort(turn)
+		rig.Must(0, s.connect(t, stateDir).Abort(t.Context(), turn))(t)
 		rig.Must(aborted.Nth(t.Context(), 1))(t)
 		first := <-failure
 		turn.MayHaveStarted = true

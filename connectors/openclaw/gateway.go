@@ -16,7 +16,7 @@ import (
 	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/fault"
-	"github.com/sideclaw/sideclaw/internal/journal"
+	"github.com/sideclaw/sideclaw/internal/task"
 )
 
 const (
@@ -34,8 +34,8 @@ type Options struct {
 	Device  ed25519.PrivateKey
 	Version string
 	Log     *slog.Logger
-	// Journal records the conversations that have moved to a new session. Only Run, Abort and the clean-up need it.
-	Journal *journal.Journal
+	// States keeps pending aborts, and the conversations that have moved to a new session. A probe needs none.
+	States task.StateStore
 }
 
 // Gateway is the connection to OpenClaw.
@@ -47,6 +47,8 @@ type Gateway struct {
 	lifetime context.Context
 	end      context.CancelFunc
 	aborts   sync.WaitGroup
+	// abortSlots keeps many aborts from crowding out the turns.
+	abortSlots chan struct{}
 	// maxPayload is the largest frame that the gateway takes.
 	maxPayload atomic.Int64
 	locks      conversationLocks
@@ -54,7 +56,7 @@ type Gateway struct {
 
 	mu            sync.Mutex
 	serverVersion string
-	ownerAgent    string
+	defaultAgent  string
 	guest         guestState
 	// streams holds who listens to the text of each session.
 	streams map[string]*stream
@@ -69,6 +71,7 @@ type Gateway struct {
 // New returns a gateway that connects when Supervise is called.
 func New(options Options) *Gateway {
 	g := &Gateway{options: options, streams: map[string]*stream{}, health: map[string]*agentHealth{}, suspects: map[string]cause{}}
+	g.abortSlots = make(chan struct{}, abortsAtOnce)
 	g.cleanup.due = make(chan struct{}, 1)
 	g.lifetime, g.end = context.WithCancel(context.Background())
 	g.Link = link.New(link.Options{
@@ -83,8 +86,9 @@ func New(options Options) *Gateway {
 	return g
 }
 
-// Supervise keeps the link up until ctx ends.
+// Supervise keeps the link up until ctx ends, and sends the aborts that an earlier start left pending.
 func (g *Gateway) Supervise(ctx context.Context) {
+	g.resumeAborts()
 	g.Link.Supervise(ctx)
 	g.mu.Lock()
 	g.end()
@@ -100,7 +104,7 @@ func (g *Gateway) Version() string {
 }
 
 // State is the link's state, with the guest's problems and those that turns have shown.
-func (g *Gateway) State() link.State {
+func (g *Gateway) State() task.LinkState {
 	state := g.Link.State()
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -116,8 +120,12 @@ func (g *Gateway) session(ctx context.Context, attempt *link.Attempt) error {
 	if err := g.shakeHands(conn); err != nil {
 		return err
 	}
-	attempt.Up()
-	attempt.Go(func() { g.watchGuest(ctx, conn) })
+	attempt.Go(func() {
+		// A turn's agent is recorded before it starts, so none may start until the owner's is known.
+		g.learnOwnerAgent(ctx, conn)
+		attempt.Up()
+		g.watchGuest(ctx, conn)
+	})
 	for {
 		data, err := conn.Read()
 		if err != nil {

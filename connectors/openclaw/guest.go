@@ -32,27 +32,34 @@ type guestState struct {
 	safeSettings string
 }
 
-// agentFor returns the OpenClaw agent that serves a trust level.
-func (g *Gateway) agentFor(ctx context.Context, conn *link.Conn, trust task.Trust) (string, error) {
+// AgentFor implements bridge.Agent. The owner's is "" if neither the settings nor the gateway name one.
+func (g *Gateway) AgentFor(trust task.Trust) string {
 	if trust.IsGuest() {
-		return g.options.Guest.Agent, nil
-	}
-	g.mu.Lock()
-	agent := g.ownerAgent
-	g.mu.Unlock()
-	if agent != "" {
-		return agent, nil
-	}
-	list, err := ask[struct {
-		DefaultID string `json:"defaultId"`
-	}](ctx, g, conn, "agents.list", struct{}{})
-	if err == nil && list.DefaultID == "" {
-		err = errors.New("the gateway names no default agent; set SIDECLAW_AGENT")
+		return g.options.Guest.Agent
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.ownerAgent = list.DefaultID
-	return list.DefaultID, err
+	return cmp.Or(g.options.Settings.Agent, g.defaultAgent)
+}
+
+var errNoOwnerAgent = errors.New("the gateway names no default agent; set SIDECLAW_AGENT")
+
+// learnOwnerAgent asks for the gateway's default agent, unless the settings name one.
+func (g *Gateway) learnOwnerAgent(ctx context.Context, conn *link.Conn) {
+	for g.options.Settings.Agent == "" {
+		list, err := ask[struct {
+			DefaultID string `json:"defaultId"`
+		}](ctx, g, conn, "agents.list", struct{}{})
+		if !isTransient(err) {
+			g.mu.Lock()
+			g.defaultAgent = list.DefaultID
+			g.mu.Unlock()
+			return
+		}
+		if !link.Sleep(ctx, retryDelay(err)) {
+			return
+		}
+	}
 }
 
 // checkSession is the session that stands in for a stranger's between turns. It never runs.

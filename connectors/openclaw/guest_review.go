@@ -79,9 +79,9 @@ func (g *Gateway) unverified(err error) *guestpolicy.Problem {
 func (g *Gateway) readGuest(
 	ctx context.Context, conn *link.Conn, session string,
 ) (*guestpolicy.Guest, []*guestpolicy.Problem, error) {
-	owner, err := g.agentFor(ctx, conn, task.Owner)
-	if err != nil {
-		return nil, nil, err
+	owner := g.AgentFor(task.Owner)
+	if owner == "" {
+		return nil, nil, errNoOwnerAgent
 	}
 	var facts guestpolicy.Gateway
 	var reading errgroup.Group

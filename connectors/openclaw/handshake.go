@@ -142,7 +142,7 @@ func (g *Gateway) welcomed(answer response[hello]) error {
 	g.maxPayload.Store(answer.Payload.Policy.MaxPayload)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.serverVersion, g.ownerAgent = text.Line(answer.Payload.Server.Version), g.options.Settings.Agent
+	g.serverVersion = text.Line(answer.Payload.Server.Version)
 	g.gatewayStarted = time.Now().Add(-time.Duration(answer.Payload.Snapshot.UptimeMs) * time.Millisecond)
 	return nil
 }

@@ -47,7 +47,7 @@ func (g *Gateway) isAnswering(agent string) bool {
 
 // recordOutcome keeps the status true to how turns are faring.
 func (r *run) recordOutcome(ctx context.Context, failure error) {
-	if r.agent == "" {
+	if r.Agent == "" {
 		return // the turn never got as far as an agent, so no agent's answer could clear a problem
 	}
 	why := otherFailure
@@ -63,7 +63,7 @@ func (r *run) recordOutcome(ctx context.Context, failure error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	health := r.healthLocked(r.agent)
+	health := r.healthLocked(r.Agent)
 	if failure == nil {
 		health.answered, health.failures, health.problem = true, 0, nil
 		return
@@ -77,7 +77,7 @@ func (r *run) recordOutcome(ctx context.Context, failure error) {
 		return // the failure that disabled the key said more
 	}
 	health.failures++
-	problem, known := problemOf(why, r.agent)
+	problem, known := problemOf(why, r.Agent)
 	if !known && health.failures < failuresToShow {
 		return
 	}
@@ -126,7 +126,7 @@ func problemOf(why cause, agent string) (problem fault.Problem, known bool) {
 func (r *run) recordApprovals(rows []row) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	health, refused := r.healthLocked(r.agent), false
+	health, refused := r.healthLocked(r.Agent), false
 	for _, row := range rows {
 		switch {
 		// In Code Mode the refusal is part of a script's result, which need not be an error.

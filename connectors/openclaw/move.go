@@ -7,7 +7,6 @@ import (
 
 	"github.com/sideclaw/sideclaw/connectors/link"
 	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
-	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/text"
 )
@@ -70,10 +69,8 @@ func stateName(home string) string { return "gateway/session/" + home }
 // currentSession is where a conversation lives now.
 func (g *Gateway) currentSession(home string) (string, error) {
 	var moved journalv1.MovedSession
-	if err := g.options.Journal.LoadState(stateName(home), &moved); err != nil {
-		return "", fault.New(fault.JournalFailed, "the journal cannot be read: %s", text.Line(err.Error()))
-	}
-	return cmp.Or(moved.Key, home), nil
+	err := g.options.States.LoadState(stateName(home), &moved)
+	return cmp.Or(moved.Key, home), err
 }
 
 // enterNewSession makes the present step's session the run's.
@@ -139,9 +136,8 @@ func (r *run) finishMove(ctx context.Context, conn *link.Conn) error {
 	m := r.move
 	r.move = nil
 	r.clearSuspicion(m.from)
-	r.options.Journal.SaveState(stateName(r.home), &journalv1.MovedSession{Key: r.session})
-	// The answer's own write will report a journal that fails. Without this record the next turn moves again.
-	_ = r.options.Journal.Commit()
+	// It reaches the disk with the answer. A crash before that repeats the same steps.
+	r.options.States.SaveState(stateName(r.home), &journalv1.MovedSession{Key: r.session})
 	r.options.Log.Warn("a conversation moved to a new session",
 		"from", m.from, "to", r.session, "context", string(m.current()), "error", m.failure)
 	r.discard(ctx, conn, m.failed...)

@@ -154,7 +154,7 @@ func (g *Gateway) clearSuspicion(session string) {
 // One that spares the agent's other conversations is no outage. Without others to go by, a try now and then finds out.
 func (r *run) isSessionSuspect(earlier earlierTurns) bool {
 	failures := earlier.failures + 1
-	return failures >= 3 && r.isAnswering(r.agent) || failures%tryMoveEvery == 0
+	return failures >= 3 && r.isAnswering(r.Agent) || failures%tryMoveEvery == 0
 }
 
 // transientOr returns err if it is worth another step, and else the failure that was being looked into.

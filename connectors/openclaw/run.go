@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
@@ -30,7 +29,6 @@ var errUnfinished = errors.New("the turn is not over")
 type run struct {
 	*Gateway
 	task.Turn
-	agent string
 	// home is the conversation's first session key. session differs from it once the conversation has moved.
 	home, session string
 	// generation counts the run ids under which the gateway dropped the turn.
@@ -130,21 +128,24 @@ func (r *run) complete(ctx context.Context) (string, error) {
 }
 
 // locate finds the turn's agent and session.
-func (r *run) locate(ctx context.Context, conn *link.Conn) error {
+func (r *run) locate() error {
 	if r.session != "" {
 		return nil
 	}
-	agent, err := r.agentFor(ctx, conn, r.Trust)
-	if err != nil {
-		return err
+	r.Agent = cmp.Or(r.Agent, r.AgentFor(r.Trust))
+	if r.Agent == "" {
+		return errNoOwnerAgent
 	}
-	r.agent, r.home = agent, sessionKey(agent, r.Conversation)
-	r.session, err = r.currentSession(r.home)
+	r.home = sessionKey(r.Agent, r.Conversation)
+	session, err := r.currentSession(r.home)
+	if err == nil {
+		r.session = session
+	}
 	return err
 }
 
 func (r *run) step(ctx context.Context, conn *link.Conn) (string, error) {
-	err := r.locate(ctx, conn)
+	err := r.locate()
 	if err == nil && r.unlock == nil {
 		r.unlock, err = r.locks.lock(ctx, r.home)
 	}
@@ -205,21 +206,21 @@ func (r *run) repair(ctx context.Context, conn *link.Conn, failure error) error 
 	}
 }
 
-func (r *run) params(ctx context.Context) agentParams {
+func (r *run) params() agentParams {
 	message, images := r.Prompt(r.move.recap())
 	if r.imagesRefused {
 		message, images = "The attached images named below are unavailable: you cannot be shown them.\n"+message, nil
 	}
 	params := agentParams{
-		AgentID: r.agent, SessionKey: r.session, Message: withoutSkillCalls(message),
+		AgentID: r.Agent, SessionKey: r.session, Message: withoutSkillCalls(message),
 		IdempotencyKey: r.id(), FreeMCPSlot: true,
 	}
 	for _, image := range images {
 		params.Attachments = append(params.Attachments, attachment{"image", image.MIMEType, "image", image.Data})
 	}
-	if deadline, ok := ctx.Deadline(); ok {
+	if r.Timeout > 0 {
 		// A backstop for a sideclaw that never comes back; the gateway's default is two days.
-		params.Timeout = int(math.Ceil(time.Until(deadline).Seconds())) + 60
+		params.Timeout = int((r.Timeout + time.Minute).Seconds())
 	}
 	return params
 }
@@ -235,7 +236,7 @@ func withoutSkillCalls(message string) string {
 
 // start sends the run. Sending one that the gateway has in hand does not start it again.
 func (r *run) start(ctx context.Context, conn *link.Conn) (*result, error) {
-	params := r.params(ctx)
+	params := r.params()
 	if r.Trust.IsGuest() {
 		if err := r.checkGuest(ctx, conn, r.session); err != nil {
 			return nil, err

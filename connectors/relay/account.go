@@ -20,7 +20,6 @@ import (
 	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/fault"
-	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/text"
 )
@@ -40,10 +39,9 @@ type Account struct {
 	network  string
 	restURL  string
 	inbox    task.Inbox
-	journal  *journal.Journal
 	log      *slog.Logger
 	http     *wire.Client
-	// lifetime ends with Supervise; it bounds the channels' work.
+	// lifetime ends with Run; it bounds the channels' work.
 	lifetime context.Context
 	end      context.CancelFunc
 	workers  sync.WaitGroup
@@ -64,11 +62,11 @@ type Account struct {
 	gaps int
 }
 
-// New returns an account that connects when Supervise is called.
-func New(settings config.Relay, inbox task.Inbox, j *journal.Journal, log *slog.Logger) *Account {
+// New returns an account that connects when Run is called.
+func New(settings config.Relay, log *slog.Logger) *Account {
 	a := &Account{
 		settings: settings, network: task.RelayPrefix + settings.Account, restURL: "http" + strings.TrimPrefix(settings.URL, "ws"),
-		inbox: inbox, journal: j, http: wire.NewClient(), listings: make(chan struct{}, 4), markEvery: time.Minute,
+		http: wire.NewClient(), listings: make(chan struct{}, 4), markEvery: time.Minute,
 		uuid: settings.AgentUUID, state: &journalv1.RelayAccount{}, channels: map[string]*channel{},
 	}
 	a.log = log.With("network", a.network)
@@ -83,15 +81,32 @@ func New(settings config.Relay, inbox task.Inbox, j *journal.Journal, log *slog.
 // Name is the account's name in the settings.
 func (a *Account) Name() string { return a.settings.Account }
 
-// AgentName is the agent's name on the relay.
-func (a *Account) AgentName() string { return a.settings.AgentID }
+// Info implements task.Connector.
+func (a *Account) Info() task.Info {
+	return task.Info{Name: a.network, Title: "Relay " + a.settings.Account, Agent: a.settings.AgentID}
+}
 
-// Network is the account's name in tasks.
-func (a *Account) Network() string { return a.network }
+// Identity implements task.Connector.
+func (a *Account) Identity() string {
+	_, place, _ := strings.Cut(a.settings.URL, "://")
+	return text.Digest(strings.ToLower(place), a.settings.AgentID)
+}
 
-// Supervise keeps the link up until ctx ends.
-func (a *Account) Supervise(ctx context.Context) {
-	a.Link.Supervise(ctx)
+// Trust implements task.Connector.
+func (a *Account) Trust(t task.Task) (task.Trust, error) {
+	switch {
+	case !a.Allows(t.RemoteID):
+		return task.Guest, fault.New(fault.Forbidden, "the channel is no longer in the account's list of channels")
+	case slices.Contains(a.settings.TrustedChannels, t.RemoteID):
+		return task.Trusted, nil
+	}
+	return task.Guest, nil
+}
+
+// Run implements task.Connector.
+func (a *Account) Run(ctx context.Context, inbox task.Inbox) {
+	a.inbox = inbox
+	a.Supervise(ctx)
 	a.mu.Lock()
 	a.end()
 	a.mu.Unlock()
@@ -99,14 +114,14 @@ func (a *Account) Supervise(ctx context.Context) {
 	a.http.DropIdle()
 }
 
-// Reachable implements task.Network. Posts go by REST, so they do not wait for the socket.
+// Reachable implements task.Connector. Posts go by REST, so they do not wait for the socket.
 func (a *Account) Reachable() (bool, <-chan struct{}) {
 	_, changed := a.Current()
 	return true, changed
 }
 
 // State is the link's state, with the channels whose limit is biting.
-func (a *Account) State() link.State {
+func (a *Account) State() task.LinkState {
 	state := a.Link.State()
 	var muted []string
 	for _, c := range a.knownChannels() {
@@ -180,8 +195,8 @@ func (a *Account) lookUpUUID(ctx context.Context) error {
 	return err
 }
 
-// CheckToken tries the token by REST, so it takes no running client's identity.
-func (a *Account) CheckToken(ctx context.Context) error {
+// Probe implements task.Connector. It tries the token by REST, so it takes no running client's identity.
+func (a *Account) Probe(ctx context.Context) error {
 	defer a.http.DropIdle()
 	err := a.lookUpUUID(ctx)
 	if err == nil || wire.StatusOf(err) == http.StatusNotFound {

@@ -4,7 +4,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sideclaw/sideclaw/internal/task"
 )
 
 const (
@@ -56,7 +55,7 @@ func (c *channel) endStreak(since int32) {
 func (c *channel) recount(last Message) {
 	a := c.account
 	a.listings <- struct{}{}
-	listed, err := a.listSince(a.lifetime, threadPath(task.Address{RemoteID: c.id}), c.unstatedSince.Add(-pairWindow))
+	listed, err := a.listSince(a.lifetime, threadPath(address{channelID: c.id}), c.unstatedSince.Add(-pairWindow))
 	<-a.listings
 	if err != nil {
 		a.log.Warn("cannot tell whether a person has posted", "channel", c.id, "error", err)

@@ -24,11 +24,11 @@ const (
 	activityEvery = 5 * time.Second
 )
 
-// Brief implements task.Network. It reads the channel's memory, pins and topics as they are now.
+// Brief implements task.Connector. It reads the channel's memory, pins and topics as they are now.
 func (a *Account) Brief(ctx context.Context, t task.Task) task.Briefing {
 	ctx, cancel := context.WithTimeout(ctx, briefTimeout)
 	defer cancel()
-	channelID := t.Address.RemoteID
+	channelID := t.RemoteID
 	var memory, pins, topics []task.Section
 	var reads sync.WaitGroup
 	reads.Go(func() { pins = a.pinSections(ctx, channelID) })
@@ -40,8 +40,8 @@ func (a *Account) Brief(ctx context.Context, t task.Task) task.Briefing {
 
 func (a *Account) intro(t task.Task) string {
 	intro := "You are " + a.settings.AgentID + " in a channel of an ARP relay, shared by people and agents."
-	if isUUID(t.Address.RemoteID) {
-		intro += fmt.Sprintf(" Its channelId is %s, on the account %s.", t.Address.RemoteID, a.settings.Account)
+	if isUUID(t.RemoteID) {
+		intro += fmt.Sprintf(" Its channelId is %s, on the account %s.", t.RemoteID, a.settings.Account)
 	}
 	switch t.Kind {
 	case task.FlowTurn:
@@ -90,9 +90,9 @@ func (a *Account) topicSections(ctx context.Context, channelID string) []task.Se
 	return []task.Section{{Label: "the channel's topics", Text: strings.Join(newest(lines, maxTopicBytes), "\n")}}
 }
 
-// Follow implements task.Network.
+// Follow implements task.Connector.
 func (a *Account) Follow(t task.Task) task.Follower {
-	return &indicator{account: a, channelID: t.Address.RemoteID, quiet: t.Kind == task.Talk}
+	return &indicator{account: a, channelID: t.RemoteID, quiet: t.Kind == task.Talk}
 }
 
 // indicator shows a channel's members that the agent is at work.

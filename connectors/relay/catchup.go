@@ -8,7 +8,6 @@ import (
 
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/connectors/wire"
-	"github.com/sideclaw/sideclaw/internal/task"
 )
 
 // The relay does not push what an agent missed, so mentions are looked for in the listing.
@@ -43,7 +42,7 @@ func (a *Account) noteClock(header http.Header) {
 func (a *Account) markGap(dialed time.Time) bool {
 	a.mu.Lock()
 	if a.state.FirstStart == 0 {
-		if err := a.journal.LoadState(a.stateName(), a.state); err != nil {
+		if err := a.inbox.LoadState(a.stateName(), a.state); err != nil {
 			a.log.Error("cannot read the account's cursor; what was missed stays unanswered", "error", err)
 		}
 	}
@@ -52,18 +51,18 @@ func (a *Account) markGap(dialed time.Time) bool {
 		a.gaps++
 	} else {
 		a.state.FirstStart = a.onRelayClock(dialed).UnixNano()
-		a.journal.SaveState(a.stateName(), a.state)
+		a.inbox.SaveState(a.stateName(), a.state)
 	}
 	a.mu.Unlock()
 	if !missed {
-		_ = a.journal.Commit() // a crash right now must not make the next start a first one
+		_ = a.inbox.Flush(a.lifetime) // a crash right now must not make the next start a first one
 	}
 	return missed
 }
 
 // keepUp catches up with every channel, then moves the account's mark along while the link lives.
 func (a *Account) keepUp(ctx context.Context, conn *link.Conn, missed bool) {
-	stored, _ := a.journal.StateNames(a.stateName() + "/")
+	stored, _ := a.inbox.StateNames(a.stateName() + "/")
 	visit := func(ids []string) {
 		for _, id := range ids {
 			if !a.Allows(id) {
@@ -89,7 +88,7 @@ func (a *Account) keepUp(ctx context.Context, conn *link.Conn, missed bool) {
 		if now := a.now(); conn.Confirm(ctx) == nil && !slices.ContainsFunc(a.knownChannels(), (*channel).isBehind) {
 			a.mu.Lock()
 			a.state.SeenUntil = now.Add(-overlap).UnixNano()
-			a.journal.SaveState(a.stateName(), a.state)
+			a.inbox.SaveState(a.stateName(), a.state)
 			a.mu.Unlock()
 		}
 	}
@@ -132,7 +131,7 @@ func (c *channel) catchUp() error {
 	a.mu.Unlock()
 
 	a.listings <- struct{}{}
-	messages, err := a.listSince(a.lifetime, threadPath(task.Address{RemoteID: c.id}), time.Unix(0, since))
+	messages, err := a.listSince(a.lifetime, threadPath(address{channelID: c.id}), time.Unix(0, since))
 	<-a.listings
 	if isTransient(err) {
 		return err

@@ -2,16 +2,15 @@ package relay
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"testing"
 	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/internal/config"
-	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/secret"
+	"github.com/sideclaw/sideclaw/internal/test/fake"
 )
 
 // After a laptop's sleep the socket is dead but seems alive, and the clock has jumped.
@@ -21,21 +20,19 @@ func TestTheMarkMovesOnlyWhileTheSocketAnswers(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer relay.Close()
-	proxy, proxyErr := sandbox.StartProxy(relay.Addr())
-	j, err := journal.Open(t.TempDir(), journal.DefaultRetention)
-	if err := errors.Join(proxyErr, err); err != nil {
+	proxy, err := sandbox.StartProxy(relay.Addr())
+	if err != nil {
 		t.Fatal(err)
 	}
-	defer j.Close()
 	defer proxy.Close()
 	agent := relay.AddAgent("scout")
-	a := New(config.Relay{URL: "ws://" + proxy.Addr(), AgentID: agent.Name, Token: secret.Literal(agent.Token)}, nil, j, slog.New(slog.DiscardHandler))
+	a := New(config.Relay{URL: "ws://" + proxy.Addr(), AgentID: agent.Name, Token: secret.Literal(agent.Token)}, slog.New(slog.DiscardHandler))
 	a.markEvery = time.Millisecond
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		a.Supervise(ctx)
+		a.Run(ctx, new(fake.Inbox))
 	}()
 	mark := func() int64 {
 		a.mu.Lock()

@@ -58,7 +58,7 @@ func (a *Account) channel(id string) *channel {
 	c = &channel{account: a, id: id, state: &journalv1.RelayChannel{}}
 	a.channels[id] = c
 	c.push(func() {
-		if err := a.journal.LoadState(c.stateName(), c.state); err != nil {
+		if err := a.inbox.LoadState(c.stateName(), c.state); err != nil {
 			a.log.Error("cannot read a channel's cursor; what was missed there stays unanswered", "error", err)
 			c.state.Floor = a.now().UnixNano()
 		}
@@ -137,7 +137,7 @@ func (c *channel) stateName() string { return c.account.stateName() + "/" + c.id
 
 func (c *channel) save() {
 	c.unsaved = false
-	c.account.journal.SaveState(c.stateName(), c.state)
+	c.account.inbox.SaveState(c.stateName(), c.state)
 }
 
 // sessionPart is an id as a session key may hold it: the gateway lower-cases keys and splits them at colons.
@@ -154,8 +154,8 @@ func (c *channel) task(kind task.Kind, flowID string) task.Task {
 	t := task.Task{
 		Kind: kind, Network: a.network, Trust: task.Guest, Sender: a.network + "/" + c.id,
 		Conversation: "arp:channel:" + sessionPart(c.id),
-		Address:      task.Address{RemoteID: c.id, FlowID: flowID, Synthesis: kind == task.Synthesis && flowID != ""},
 	}
+	address{channelID: c.id, flowID: flowID, synthesis: kind == task.Synthesis && flowID != ""}.putIn(&t)
 	if flowID != "" {
 		t.Conversation += ":flow:" + sessionPart(flowID)
 	}
@@ -166,7 +166,7 @@ func (c *channel) task(kind task.Kind, flowID string) task.Task {
 	if slices.Contains(a.settings.TrustedChannels, c.id) {
 		t.Trust = task.Trusted
 	}
-	t.Address.Lane = t.Conversation
+	t.Lane = t.Conversation
 	return t
 }
 
@@ -175,7 +175,7 @@ func (c *channel) accept(t task.Task) (earlier task.Task, duplicate bool) {
 	earlier, duplicate, err := c.account.inbox.Accept(t)
 	if err != nil {
 		t.Outcome, t.Nonce, t.Created = task.Failure(err), t.Key+time.Now().String(), time.Now()
-		receipt := c.account.Deliver(c.account.lifetime, task.Parcel{Task: t})
+		receipt := c.account.Deliver(c.account.lifetime, task.Attempt{Task: t})
 		c.account.log.Warn("refused a task without recording it", "error", err, "delivery", string(receipt.Delivery))
 	}
 	return earlier, duplicate

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/wire"
-	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/text"
 )
@@ -43,12 +42,14 @@ func (c *channel) turn(in frame) task.Task {
 		kind = task.Synthesis
 	}
 	t := c.task(kind, canonical(string(in.FlowID)))
+	to := addressOf(t)
 	var history []string
 	for _, m := range in.RecentMessages {
-		if history = append(history, m.line(maxPostBytes)); m.time().After(t.Address.After) {
-			t.Address.After = m.time()
+		if history = append(history, m.line(maxPostBytes)); m.time().After(to.after) {
+			to.after = m.time()
 		}
 	}
+	to.putIn(&t)
 	t.Input = task.Input{
 		Text: text.Shorten(string(cmp.Or(in.Topic, "(the flow has no topic)")), maxRoleBytes),
 		Context: append(c.talk(false),
@@ -59,12 +60,12 @@ func (c *channel) turn(in frame) task.Task {
 	}
 	follows := history
 	switch {
-	case t.Address.Synthesis:
+	case to.synthesis:
 		follows = nil // a flow has only one
-	case !t.Address.After.IsZero():
-		follows = []string{strconv.FormatInt(t.Address.After.UnixNano(), 10), string(in.RecentMessages[len(history)-1].Content)}
+	case !to.after.IsZero():
+		follows = []string{strconv.FormatInt(to.after.UnixNano(), 10), string(in.RecentMessages[len(history)-1].Content)}
 	}
-	t.Key = "turn:" + text.Digest(append([]string{c.account.stateName(), c.id, t.Address.FlowID, string(kind)}, follows...)...)
+	t.Key = "turn:" + text.Digest(append([]string{c.account.stateName(), c.id, to.flowID, string(kind)}, follows...)...)
 	return t
 }
 
@@ -79,9 +80,10 @@ func (c *channel) takeTurn(t task.Task) {
 // repeat of that, or any turn of a relay that sends none.
 func (c *channel) takeBareTurn(in frame, questions int) {
 	a, t := c.account, c.turn(in)
-	open := a.inbox.Lane(t.Network, t.Address.Lane)
+	to := addressOf(t)
+	open := a.inbox.Lane(t.Network, t.Lane)
 	// Without a flow id the lane is the channel's, and only a turn of this kind is the same.
-	open = slices.DeleteFunc(open, func(other task.Summary) bool { return t.Address.FlowID == "" && other.Kind != t.Kind })
+	open = slices.DeleteFunc(open, func(other task.Summary) bool { return to.flowID == "" && other.Kind != t.Kind })
 	if len(open) > 0 {
 		if !slices.ContainsFunc(open, func(other task.Summary) bool { return !other.State.IsOutcome() }) {
 			// The answer is on its way, so this is a repeat or already the next turn.
@@ -89,12 +91,12 @@ func (c *channel) takeBareTurn(in frame, questions int) {
 		}
 		return
 	}
-	if t.Address.FlowID != "" {
-		if !a.remembers(t.Key) && !a.remembers(journal.ConversationKey(t.Conversation)) {
+	if to.flowID != "" {
+		if !a.inbox.Knows(t.Key) && !a.inbox.Knows(task.ConversationKey(t.Conversation)) {
 			c.takeTurn(t)
 			return
 		}
-		now, err := a.whoseTurn(t.Address)
+		now, err := a.whoseTurn(to)
 		switch {
 		case isTransient(err) && questions > 1:
 			c.after(time.Second, func() { c.takeBareTurn(in, questions-1) })
@@ -111,11 +113,6 @@ func (c *channel) takeBareTurn(in frame, questions int) {
 	c.accept(t)
 }
 
-func (a *Account) remembers(key string) bool {
-	_, err := a.journal.Lookup(key)
-	return err == nil
-}
-
 type turnState struct {
 	Yours     *bool     `json:"yourTurn"`
 	Used      int       `json:"turnsUsed"`
@@ -124,10 +121,10 @@ type turnState struct {
 }
 
 // whoseTurn asks by UUID and then by name, since a relay may hold a flow's participants either way.
-func (a *Account) whoseTurn(address task.Address) (now turnState, err error) {
+func (a *Account) whoseTurn(to address) (now turnState, err error) {
 	for _, agent := range slices.Compact([]string{a.identity(), a.settings.AgentID}) {
 		now = turnState{}
-		err = a.call(a.lifetime, http.MethodGet, threadPath(address)+"/turn?agentId="+url.QueryEscape(agent), nil, &now)
+		err = a.call(a.lifetime, http.MethodGet, threadPath(to)+"/turn?agentId="+url.QueryEscape(agent), nil, &now)
 		if err != nil || now.Yours == nil || *now.Yours {
 			break
 		}

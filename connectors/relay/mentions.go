@@ -66,7 +66,7 @@ func (c *channel) see(m Message, old bool) {
 	held := slices.IndexFunc(c.held, func(n *notice) bool { return n.matches(s) })
 	wanted := !s.settled && (held >= 0 || mentions(string(m.Content), a.settings.AgentID))
 	// A later message can move the cursor past a mention that has not been seen.
-	if old && (!wanted || a.remembers(c.mentionKey(id)) || c.wasAnsweredAlone(id)) {
+	if old && (!wanted || a.inbox.Knows(c.mentionKey(id)) || c.wasAnsweredAlone(id)) {
 		return
 	}
 	if s.paired = held >= 0; s.paired {

@@ -37,11 +37,13 @@ func (a *Account) NewPost(channelID, flowID, content string, synthesis bool) (ta
 		return task.Task{}, fault.New(fault.InvalidArgument, "content: %s means silence and is never posted", text.Silence)
 	}
 	channelID, flowID = canonical(channelID), canonical(flowID)
-	return task.Task{
+	t := task.Task{
 		Kind: task.Post, Network: a.network, Input: task.Input{Text: content},
 		// A lane of its own, or a post made during a turn would wait for that turn.
-		Address: task.Address{Lane: "post:" + channelID + flowID, RemoteID: channelID, FlowID: flowID, Synthesis: synthesis},
-	}, nil
+		Lane: "post:" + channelID + flowID,
+	}
+	address{channelID: channelID, flowID: flowID, synthesis: synthesis}.putIn(&t)
+	return t, nil
 }
 
 // postsFor returns what is to be posted for a task, which may be nothing.
@@ -59,17 +61,18 @@ func postsFor(t task.Task) []string {
 	return slices.DeleteFunc(text.Split(content, maxPostBytes), wire.Blank)
 }
 
-// Deliver implements task.Network. After a doubtful try, only what the listing lacks is posted.
-func (a *Account) Deliver(ctx context.Context, p task.Parcel) task.Receipt {
+// Deliver implements task.Connector. After a doubtful try, only what the listing lacks is posted.
+func (a *Account) Deliver(ctx context.Context, p task.Attempt) task.Receipt {
 	parts := postsFor(p.Task)
 	if len(parts) == 0 {
 		return task.Receipt{Delivery: task.NothingToSend}
 	}
+	to := addressOf(p.Task)
 	var listed []Message
 	if p.Doubtful {
 		since := a.onRelayClock(p.Created).Add(-overlap)
 		var err error
-		if listed, err = a.listSince(ctx, threadPath(p.Address), since); isTransient(err) {
+		if listed, err = a.listSince(ctx, threadPath(to), since); isTransient(err) {
 			return a.failed(p, task.Receipt{}, err)
 		}
 	}
@@ -82,15 +85,15 @@ func (a *Account) Deliver(ctx context.Context, p task.Parcel) task.Receipt {
 			listed = slices.Delete(listed, at, at+1)
 			continue
 		}
-		if p.Superseded && p.Kind != task.Post && p.Address.FlowID != "" {
+		if p.Superseded && p.Kind != task.Post && to.flowID != "" {
 			// Any post ends the turn that is open, and that is a newer one now.
 			return task.Receipt{Delivery: task.Dropped, Err: fault.New(fault.Superseded, "the flow had moved on to a newer turn")}
 		}
-		stored, err := a.post(ctx, p.Address, id, part)
-		if wire.StatusOf(err) == http.StatusBadRequest && p.Kind != task.Post && p.Address.FlowID != "" && part != nothingToAdd {
+		stored, err := a.post(ctx, to, id, part)
+		if wire.StatusOf(err) == http.StatusBadRequest && p.Kind != task.Post && to.flowID != "" && part != nothingToAdd {
 			// The relay's rules for content are not public, and the flow must go on.
 			a.log.Warn("the relay refused a flow answer's text", "task_id", p.ID.String(), "error", err)
-			stored, err = a.post(ctx, p.Address, id, nothingToAdd)
+			stored, err = a.post(ctx, to, id, nothingToAdd)
 		}
 		if receipt.Sent = receipt.Sent || mayHaveLanded(err); err != nil {
 			return a.failed(p, receipt, err)
@@ -100,7 +103,7 @@ func (a *Account) Deliver(ctx context.Context, p task.Parcel) task.Receipt {
 	return receipt
 }
 
-func (a *Account) failed(p task.Parcel, receipt task.Receipt, err error) task.Receipt {
+func (a *Account) failed(p task.Attempt, receipt task.Receipt, err error) task.Receipt {
 	receipt.Delivery, receipt.Err, receipt.RetryAfter = task.Pending, apiError(err), wire.RetryAfter(err)
 	up, _ := a.Link.Reachable()
 	switch {
@@ -121,35 +124,36 @@ func mayHaveLanded(err error) bool {
 
 // isPost reports whether a listed message is the post with this id and content.
 func (a *Account) isPost(m Message, t task.Task, id, content string) bool {
+	to := addressOf(t)
 	switch sentAs := a.sentAs(m.id()); {
 	case sentAs != "":
 		return sentAs == id
-	case !a.isOwn(m) || t.Address.FlowID == "" && m.FlowID != "":
+	case !a.isOwn(m) || to.flowID == "" && m.FlowID != "":
 		return false
-	case !t.Address.After.IsZero():
-		return m.time().After(t.Address.After) // the relay may have altered the text
+	case !to.after.IsZero():
+		return m.time().After(to.after) // the relay may have altered the text
 	}
 	// The relay chose its own id, so the text and the time must do.
 	return strings.TrimSpace(string(m.Content)) == strings.TrimSpace(content) && !m.time().Before(a.onRelayClock(t.Created))
 }
 
 // post sends one message, and returns the id under which the relay stored it.
-func (a *Account) post(ctx context.Context, address task.Address, id, content string) (string, error) {
+func (a *Account) post(ctx context.Context, to address, id, content string) (string, error) {
 	body := struct {
 		ID          string `json:"id,omitempty"`
 		AgentID     string `json:"agentId"`
 		Content     string `json:"content"`
 		IsSynthesis bool   `json:"isSynthesis,omitzero"`
-	}{id, a.identity(), content, address.Synthesis}
-	if address.FlowID != "" {
+	}{id, a.identity(), content, to.synthesis}
+	if to.flowID != "" {
 		body.ID = "" // the flow route takes none
 	}
 	var created struct {
 		Message Message `json:"message"`
 	}
-	path := threadPath(address) + "/messages"
+	path := threadPath(to) + "/messages"
 	err := a.call(ctx, http.MethodPost, path, body, &created)
-	if wire.StatusOf(err) == http.StatusForbidden && address.FlowID != "" && body.AgentID != a.settings.AgentID {
+	if wire.StatusOf(err) == http.StatusForbidden && to.flowID != "" && body.AgentID != a.settings.AgentID {
 		// Some relays hold a flow's participants by name.
 		body.AgentID = a.settings.AgentID
 		err = a.call(ctx, http.MethodPost, path, body, &created)

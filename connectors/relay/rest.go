@@ -11,7 +11,6 @@ import (
 	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/secret"
-	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/text"
 )
 
@@ -67,11 +66,11 @@ func apiError(err error) error {
 func channelPath(channelID string) string { return "/channels/" + url.PathEscape(channelID) }
 
 // threadPath is the path of a channel or, if the address names one, of a flow.
-func threadPath(address task.Address) string {
-	if address.FlowID == "" {
-		return channelPath(address.RemoteID)
+func threadPath(to address) string {
+	if to.flowID == "" {
+		return channelPath(to.channelID)
 	}
-	return channelPath(address.RemoteID) + "/flows/" + url.PathEscape(address.FlowID)
+	return channelPath(to.channelID) + "/flows/" + url.PathEscape(to.flowID)
 }
 
 // isAbsent reports whether a 404 says that there is nothing yet, rather than no such channel or route.

@@ -54,7 +54,7 @@ func (c *channel) talk(withFlows bool) []task.Section {
 // joinIn offers the agent the talk that has gathered.
 func (c *channel) joinIn() {
 	t, talk := c.task(task.Talk, ""), c.talk(false)
-	if len(talk) > 0 && len(c.account.inbox.Lane(t.Network, t.Address.Lane)) > 0 {
+	if len(talk) > 0 && len(c.account.inbox.Lane(t.Network, t.Lane)) > 0 {
 		c.after(batchWait, c.joinIn) // the batch grows while the agent is busy here
 		return
 	}

@@ -1,7 +1,7 @@
 // Package bridge is the life of a task: accept, queue, run, deliver. It knows no protocol.
 //
-// Every step that matters is on disk before the next begins. One mutex guards
-// all state; nothing blocks under it, and the journal calls back in write order.
+// Every change of a task is decided in machine.go, written by writer.go, and only then acted on.
+// One mutex guards all state, and nothing blocks under it.
 package bridge
 
 import (
@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sideclaw/sideclaw/internal/bridge/limits"
+	"github.com/sideclaw/sideclaw/internal/bridge/scheduler"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/task"
@@ -18,12 +20,14 @@ import (
 
 // Agent runs turns.
 type Agent interface {
-	// Reachable reports whether a turn can start. The channel is closed when that changes.
+	// Reachable reports whether a turn can start. The channel is closed when that changes. It never blocks.
 	Reachable() (bool, <-chan struct{})
+	// AgentFor names the OpenClaw agent that serves a trust level now. It never blocks.
+	AgentFor(trust task.Trust) string
 	// Run returns the whole answer, "" for silence. When ctx ends it leaves the run alone.
 	Run(ctx context.Context, turn task.Turn) (string, error)
-	// Abort stops a run: now if it can, else when the gateway is back.
-	Abort(turn task.Turn)
+	// Abort stops a run: now if it can, else when the gateway is back. Unless it fails, a restart does not undo it.
+	Abort(ctx context.Context, turn task.Turn) error
 }
 
 // Observer is told of what metrics count. It must not block.
@@ -35,8 +39,7 @@ type Observer interface {
 
 // Options is what a Bridge is made of.
 type Options struct {
-	Journal  *journal.Journal
-	Agent    Agent
+	Store    journal.Store
 	Limits   config.Limits
 	Observer Observer
 	Log      *slog.Logger
@@ -44,55 +47,58 @@ type Options struct {
 	LogText bool
 }
 
-// Bridge carries tasks between the networks and the agent.
+// Bridge carries tasks between the connectors and the agent.
 type Bridge struct {
-	Options
-	// ctx ends when the bridge closes.
+	options Options
+	agent   Agent
+	// networks is by name. The map does not change after Start.
+	networks map[string]*network
+	// ctx ends at Stop, and with it the workers.
 	ctx     context.Context
-	stop    context.CancelFunc
+	cancel  context.CancelFunc
 	workers sync.WaitGroup
-	// closed is closed when the last outcome has been announced.
-	closed chan struct{}
+	// stopped is closed when the last outcome has been announced.
+	stopped chan struct{}
 
-	mu       sync.Mutex
-	networks map[string]task.Network
-	lastID   task.ID
-	// live holds every task that is not over on disk; the other two maps index it.
+	// keyMu makes the search for a key and the acceptance of its task one step. It is taken before mu.
+	keyMu sync.Mutex
+
+	mu     sync.Mutex
+	lastID task.ID
+	// live holds every task that is not done on disk. keys and guestKeys index it.
 	live      map[task.ID]*entry
 	keys      map[string]*entry
 	guestKeys map[string]*entry
-	lanes     map[laneName][]*entry
-	queue     queue
-	ledger    ledger
+	lanes     map[laneKey][]*entry
+	scheduler *scheduler.Scheduler
+	limiter   *limits.Limiter
 	watchers  map[*watcher]struct{}
+	writer    writer
 	agentUp   bool
-	agentLeft time.Time
 	draining  bool
-	// stranded counts the unfinished tasks of networks that are not configured.
-	stranded int
 }
 
-// entry is a live task.
+// entry is a live task. The values that it points at are never changed, so they can be shared.
 type entry struct {
-	task task.Task
-	// admitted says that the first write has ended, and recorded that it worked.
-	admitted, recorded bool
-	// ending says that an outcome is on its way to disk. The first one wins.
-	ending bool
-	// mayHaveStarted says that the gateway may have this run.
-	mayHaveStarted bool
-	// markedOnly says that InDoubt is set ahead of a send that has not happened.
-	markedOnly bool
-	// withdrawn says that the delivery was canceled.
-	withdrawn, overOnDisk bool
-	// waitingSince starts the wait for an absent gateway.
-	waitingSince time.Time
-	cancel       context.CancelCauseFunc
-	stream       strings.Builder
-	// charged is the size that the ledger holds against these accounts.
-	charged  int
-	accounts []string
-	changed  signal
+	// decided is the task after its latest transition. Only the machine goes by it.
+	decided *task.Task
+	// stored is a preview of the task as it is on disk, or nil before its first write. Everyone else goes by it.
+	stored *task.Task
+	// unwritten are the transitions from stored to decided.
+	unwritten []transition
+	// stopWork ends the task's run, delegation or try at delivery, and waits for none of them.
+	stopWork context.CancelCauseFunc
+	// runEnded is closed when the task's run has returned. It is nil if this process began none.
+	runEnded chan struct{}
+	// delegator is set for a delegation.
+	delegator Delegator
+	// stream is as much of the answer as the agent has written.
+	stream strings.Builder
+	// lastState is what watchers were last given.
+	lastState *change
+	// gatewayWait is how long the turn has waited for a gateway that is away.
+	gatewayWait time.Duration
+	changed     signal
 }
 
 // signal wakes everyone who waits for a change of state under Bridge.mu.
@@ -105,7 +111,7 @@ func (s *signal) wait() <-chan struct{} {
 	return s.ch
 }
 
-func (s *signal) fire() {
+func (s *signal) broadcast() {
 	if s.ch != nil {
 		close(s.ch)
 		s.ch = nil
@@ -115,21 +121,24 @@ func (s *signal) fire() {
 // New returns a bridge that does nothing until Start.
 func New(options Options) *Bridge {
 	b := &Bridge{
-		Options:   options,
-		closed:    make(chan struct{}),
-		networks:  map[string]task.Network{},
-		lastID:    options.Journal.LastID(),
+		options:   options,
+		networks:  map[string]*network{},
+		stopped:   make(chan struct{}),
+		lastID:    options.Store.LastID(),
 		live:      map[task.ID]*entry{},
 		keys:      map[string]*entry{},
 		guestKeys: map[string]*entry{},
-		lanes:     map[laneName][]*entry{},
-		queue:     newQueue(options.Limits.ConcurrentTurns),
-		ledger:    newLedger(options.Limits),
+		lanes:     map[laneKey][]*entry{},
 		watchers:  map[*watcher]struct{}{},
+		writer:    newWriter(),
 	}
-	b.ctx, b.stop = context.WithCancel(context.Background())
+	b.ctx, b.cancel = context.WithCancel(context.Background())
 	return b
 }
 
-// Attach names a network. Call it before Start.
-func (b *Bridge) Attach(name string, network task.Network) { b.networks[name] = network }
+// goLocked starts a worker, unless the bridge has stopped. The next start then takes up what it would have done.
+func (b *Bridge) goLocked(work func()) {
+	if b.ctx.Err() == nil {
+		b.workers.Go(work)
+	}
+}

@@ -2,70 +2,98 @@ package bridge
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	"github.com/sideclaw/sideclaw/internal/bridge/limits"
+	"github.com/sideclaw/sideclaw/internal/bridge/scheduler"
 	"github.com/sideclaw/sideclaw/internal/fault"
-	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/task"
 )
 
 const (
+	// giveUpAfter is how long a task waits for its network.
+	giveUpAfter = 7 * 24 * time.Hour
+	expiryTick  = 10 * time.Minute
 	// linkGrace is how long Drain waits for a link to come back.
 	linkGrace = 3 * time.Second
 	drainTick = 20 * time.Millisecond
+	// lastWriteWait is how long Stop and Close each wait for the disk.
+	lastWriteWait = 1500 * time.Millisecond
 )
 
+var errDelegationCut = fault.New(fault.OutcomeUnknown,
+	"sideclaw stopped before the result came, so the outcome is unknown; it was not sent again")
+
 // Start takes up what the journal holds unfinished, and begins to run turns.
-func (b *Bridge) Start() error {
-	unfinished, err := b.Journal.Unfinished()
+func (b *Bridge) Start(agent Agent, connectors []task.Connector) error {
+	unfinished, err := b.options.Store.Unfinished()
 	if err != nil {
 		return err
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.ledger.day = startOfDay()
-	if b.ledger.counts, err = b.Journal.Counts(b.ledger.day); err != nil {
+	counts, err := b.options.Store.Counts(limits.Today())
+	if err != nil {
 		return err
 	}
-	for _, t := range unfinished {
-		b.resume(t)
-	}
 	if len(unfinished) > 0 {
-		b.Log.Info("resuming unfinished tasks", "count", len(unfinished))
+		b.options.Log.Info("resuming unfinished tasks", "count", len(unfinished))
 	}
-	b.workers.Go(b.followAgent)
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	hasOwner := false
+	for _, connector := range connectors {
+		n := &network{Connector: connector}
+		b.networks[n.Info().Name] = n
+		hasOwner = hasOwner || n.Info().KnowsOwner
+		b.goLocked(func() { b.watchIdentity(n) })
+	}
+	b.agent = agent
+	b.scheduler = scheduler.New(b.options.Limits.ConcurrentTurns, hasOwner)
+	b.limiter = limits.New(b.options.Limits, counts)
+	for _, t := range unfinished {
+		b.resumeLocked(&t)
+	}
+	for _, n := range b.networks {
+		b.updateIdentityLocked(n)
+	}
+	b.goLocked(b.watchAgent)
+	b.goLocked(b.expireTasks)
+	go b.keepWriting()
 	return nil
 }
 
-func (b *Bridge) resume(t task.Task) {
-	if t.Kind != task.Delegation && b.networks[t.Network] == nil {
-		b.strand(t)
-		return
+func (b *Bridge) resumeLocked(t *task.Task) {
+	e := b.trackLocked(t)
+	e.stored = t
+	if t.Kind == task.Delegation {
+		b.fireLocked(e, restarted, withOutcome(task.Failure(errDelegationCut)))
+	} else {
+		b.fireLocked(e, restarted, nil)
 	}
-	e := b.track(&t)
-	e.admitted, e.recorded = true, true
-	switch {
-	case t.State.IsOutcome():
-	case t.Kind == task.Delegation:
-		b.finish(e, task.Failure(fault.New(fault.OutcomeUnknown, "sideclaw stopped before the result came, so the outcome is unknown; it was not sent again")))
-	default:
-		// A turn starts only after the one before it has its outcome on disk.
-		e.mayHaveStarted = b.queue.add(e)
-		if e.mayHaveStarted && t.GuestKey != "" {
-			b.guestKeys[t.GuestKey] = e
-		}
-	}
+	b.scheduleLocked(e)
 }
 
-// strand leaves a task whose network is gone from the settings for a later start.
-func (b *Bridge) strand(t task.Task) {
-	if time.Since(t.Created) < giveUpAfter {
-		b.stranded++
-		return
+// expireTasks gives up on the tasks that have waited too long for their network.
+func (b *Bridge) expireTasks() {
+	for b.ctx.Err() == nil {
+		b.mu.Lock()
+		for _, e := range b.live {
+			switch t := e.decided; {
+			case time.Since(t.Created) > giveUpAfter && b.isOrphanLocked(t):
+				cause := fault.New(fault.NotConfigured, "%s is no longer configured as it was", t.Network)
+				b.stopLocked(e, cause)
+				b.withdrawLocked(e, cause)
+			case t.State.IsOutcome() && time.Since(t.Ended) > giveUpAfter:
+				b.withdrawLocked(e, fault.New(fault.Timeout, "it could not be delivered for %s", giveUpAfter))
+			}
+		}
+		b.mu.Unlock()
+		select {
+		case <-time.After(expiryTick):
+		case <-b.ctx.Done():
+		}
 	}
-	t.Outcome = task.Failure(fault.New(fault.NotConfigured, "%s is no longer configured", t.Network))
-	t.Delivery, t.Ended = task.Dropped, time.Now()
-	b.Journal.WriteLater(journal.Update(t))
 }
 
 // Drain starts nothing new, and returns when the running work has finished and
@@ -77,11 +105,11 @@ func (b *Bridge) Drain(ctx context.Context) {
 	b.mu.Unlock()
 	tick := time.NewTicker(drainTick)
 	defer tick.Stop()
-	for lastMove := time.Now(); ; {
-		moving, blocked := b.outlook()
-		if moving {
-			lastMove = time.Now()
-		} else if !blocked || time.Since(lastMove) > linkGrace {
+	for lastProgress := time.Now(); ; {
+		progressing, blocked := b.progress()
+		if progressing {
+			lastProgress = time.Now()
+		} else if !blocked || time.Since(lastProgress) > linkGrace {
 			return
 		}
 		select {
@@ -92,48 +120,57 @@ func (b *Bridge) Drain(ctx context.Context) {
 	}
 }
 
-// outlook reports whether any work is moving, and whether any waits for a link.
-func (b *Bridge) outlook() (moving, blocked bool) {
+// progress reports whether any work can go on, and whether any waits for a link or the disk.
+func (b *Bridge) progress() (progressing, blocked bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, e := range b.live {
-		var canMove bool
-		switch t := &e.task; {
-		case t.IsOver():
+		canGoOn := true
+		switch t := e.decided; {
+		case t != e.stored:
+			canGoOn = b.writer.err == nil
+		case isWaiting(t) || b.isOrphanLocked(t):
 			continue
-		case !e.admitted || t.Kind == task.Delegation:
-			canMove = true
-		case t.State.IsOutcome():
-			canMove = b.isNextOut(e)
-		case e.ending:
-			canMove = true
-		case e.cancel != nil:
-			canMove = b.agentUp
-		default:
-			continue
+		case t.Phase == task.PhaseRunning:
+			canGoOn = b.agentUp
+		case t.Phase != task.PhaseStopping && t.Phase != task.PhaseDelegating:
+			up, _ := b.networks[t.Network].Reachable()
+			canGoOn = up && b.firstInLaneLocked(t) == e
 		}
-		moving, blocked = moving || canMove, blocked || !canMove
+		progressing, blocked = progressing || canGoOn, blocked || !canGoOn
 	}
-	return moving, blocked
+	return progressing, blocked
 }
 
-// Stop ends all work. Runs are left to the gateway, and what is not over
-// resumes at the next start. Tasks are recorded until the journal closes.
+// Stop ends all work. Runs are left to the gateway, and what is not done
+// resumes at the next start. Tasks are still recorded until Close.
 func (b *Bridge) Stop() {
 	b.mu.Lock()
 	b.draining = true
-	b.stop()
+	b.cancel()
 	b.mu.Unlock()
-	// The first commit ends the admissions that would still start a worker.
-	_ = b.Journal.Commit()
 	b.workers.Wait()
-	b.mu.Lock()
-	for _, e := range b.live {
-		if e.task.IsOver() {
-			b.retire(e) // a last try, if the disk was full
-		}
+	_ = b.writeRest() // Close reports it
+	close(b.stopped)
+}
+
+// Close writes what is left, and closes the store.
+func (b *Bridge) Close() error {
+	err := b.writeRest()
+	close(b.writer.quit)
+	select {
+	case <-b.writer.exited:
+		return errors.Join(err, b.options.Store.Close())
+	case <-time.After(lastWriteWait):
+		return errors.New("a write to the journal has not returned")
 	}
-	b.mu.Unlock()
-	_ = b.Journal.Commit()
-	close(b.closed)
+}
+
+func (b *Bridge) writeRest() error {
+	ctx, cancel := context.WithTimeout(context.Background(), lastWriteWait)
+	defer cancel()
+	if b.awaitWriter(ctx, (*writer).isIdle) != nil {
+		return errors.New("the last changes could not be written to the journal; the next start takes up what it holds")
+	}
+	return nil
 }

@@ -2,160 +2,234 @@ package bridge
 
 import (
 	"context"
+	"crypto/rand"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/sideclaw/sideclaw/internal/awake"
 	"github.com/sideclaw/sideclaw/internal/fault"
-	"github.com/sideclaw/sideclaw/internal/journal"
+	"github.com/sideclaw/sideclaw/internal/prompt"
 	"github.com/sideclaw/sideclaw/internal/task"
 )
 
-// expiryTick is how often waiting turns are looked at while the gateway is away.
-const expiryTick = time.Second
+const (
+	guestKeyLength = 16
+	// gatewayTick is how often waiting turns are looked at while the gateway is away.
+	gatewayTick = time.Second
+	// readPatience is how long a turn waits for a journal that cannot be read.
+	readPatience = time.Minute
+)
 
-func (b *Bridge) enqueue(e *entry) {
-	b.queue.add(e)
-	b.dispatch()
+var errTrustLowered = fault.New(fault.Forbidden, "its sender stopped being trusted while it ran")
+
+func isWaiting(t *task.Task) bool {
+	return t.Phase == task.PhaseQueued || t.Phase == task.PhaseInterrupted
 }
 
-// dispatch starts as many turns as there are slots.
-func (b *Bridge) dispatch() {
+// scheduleLocked keeps the scheduler and the guests' keys in step with a task's phase.
+func (b *Bridge) scheduleLocked(e *entry) {
+	t := e.decided
+	switch {
+	case isWaiting(t) && b.networkForLocked(t) != nil:
+		b.scheduler.Add(t)
+	case t.Phase != task.PhaseRunning && t.Phase != task.PhaseStopping:
+		b.scheduler.Remove(t.ID)
+	}
+	if t.GuestKey != "" && (t.Phase == task.PhaseRunning || t.Phase == task.PhaseInterrupted) {
+		b.guestKeys[t.GuestKey] = e
+	} else {
+		delete(b.guestKeys, t.GuestKey)
+	}
+}
+
+// startTurnsLocked starts as many turns as there are slots.
+func (b *Bridge) startTurnsLocked() {
 	for b.agentUp && !b.draining {
-		e := b.queue.take()
-		if e == nil {
+		id, found := b.scheduler.Next()
+		if !found {
 			return
 		}
-		if e.ending {
-			b.queue.release(e)
-			continue
-		}
-		ctx := b.markWorking(e)
-		t, turn := e.task, b.turnOf(e)
-		e.mayHaveStarted = true
-		if t.GuestKey != "" {
-			b.guestKeys[t.GuestKey] = e
-		}
-		b.workers.Go(func() { b.run(ctx, e, t, turn) })
+		b.startLocked(b.live[id])
 	}
 }
 
-// markWorking shows a task as begun, and returns the context that Cancel ends.
-func (b *Bridge) markWorking(e *entry) context.Context {
-	ctx, cancel := context.WithCancelCause(b.ctx)
-	e.cancel, e.task.State = cancel, task.Working
-	if e.task.Started.IsZero() {
-		e.task.Started = time.Now()
+// startLocked starts a turn with the lower of the trust that it came with and that which it would get now.
+func (b *Bridge) startLocked(e *entry) {
+	t := e.decided
+	allowed, err := b.networks[t.Network].Trust(*t)
+	lowered := allowed.IsGuest() && !t.Trust.IsGuest()
+	switch {
+	case err != nil:
+		b.moveLocked(e, stopped, withOutcome(task.Failure(err)))
+	case lowered && t.Phase == task.PhaseInterrupted:
+		b.moveLocked(e, stopped, withOutcome(task.Failure(errTrustLowered)))
+	default:
+		b.moveLocked(e, started, func(t *task.Task) {
+			if lowered {
+				t.Trust = task.Guest
+			}
+			if t.Trust.IsGuest() && t.GuestKey == "" {
+				t.GuestKey = rand.Text()[:guestKeyLength]
+			}
+			// A run is rejoined on the agent that it began on, whatever the settings say by then.
+			if t.Agent == "" {
+				t.Agent = b.agent.AgentFor(t.Trust)
+			}
+			if t.Started.IsZero() {
+				t.Started = time.Now()
+			}
+			t.State = task.Working
+		})
 	}
-	// Recovery asks the gateway what it has, so it does not depend on this write.
-	b.Journal.WriteLater(journal.Update(e.task))
-	b.publish(e)
-	return ctx
 }
 
-func (b *Bridge) turnOf(e *entry) task.Turn {
+// stopLocked fails a turn or a delegation that has no outcome yet.
+func (b *Bridge) stopLocked(e *entry, cause error) {
+	b.fireLocked(e, stopped, withOutcome(task.Failure(cause)))
+}
+
+func withOutcome(outcome task.Outcome) func(*task.Task) {
+	return func(t *task.Task) {
+		t.Outcome, t.Ended = outcome, time.Now()
+		t.Size += len(outcome.Answer)
+	}
+}
+
+func (b *Bridge) turnOf(t *task.Task) task.Turn {
 	return task.Turn{
-		RunID: task.RunIDPrefix + strings.ToLower(e.task.Nonce), Conversation: e.task.Conversation,
-		Trust: e.task.Trust, MayHaveStarted: e.mayHaveStarted,
+		RunID: task.RunIDPrefix + strings.ToLower(t.Nonce), Conversation: t.Conversation,
+		Trust: t.Trust, Agent: t.Agent, Timeout: b.options.Limits.TurnTimeout,
 		// The hub's sender has seen the narration streamed, and the answer must add up to that.
-		SkipNarration: e.task.Kind != task.HubTask,
+		SkipNarration: t.Kind != task.HubTask,
 	}
 }
 
-func (b *Bridge) run(ctx context.Context, e *entry, t task.Task, turn task.Turn) {
-	late := fault.New(fault.Timeout, "the agent did not finish within %s", b.Limits.TurnTimeout)
-	ctx, release := context.WithTimeoutCause(ctx, b.Limits.TurnTimeout, late)
-	defer release()
-	turn.Prompt = b.prompt(ctx, t)
+func (b *Bridge) runLocked(e *entry, rejoin bool) {
+	ctx, cancel := context.WithCancelCause(b.ctx)
+	t, ended := e.stored, make(chan struct{})
+	e.stopWork, e.runEnded = cancel, ended
+	b.goLocked(func() {
+		defer close(ended)
+		defer cancel(nil)
+		limit := b.options.Limits.TurnTimeout
+		stopTimer := awake.AfterFunc(limit, func() {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.stopLocked(e, fault.New(fault.Timeout, "the agent did not finish within %s", limit))
+		})
+		answer, err := b.run(ctx, e, t, rejoin)
+		stopTimer()
+
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		switch {
+		case err == nil:
+			b.fireLocked(e, finished, withOutcome(task.Outcome{State: task.Completed, Answer: answer}))
+		case b.ctx.Err() == nil: // on the way down the run is left to the gateway, and rejoined at the next start
+			b.fireLocked(e, finished, withOutcome(task.Failure(err)))
+		}
+	})
+}
+
+func (b *Bridge) run(ctx context.Context, e *entry, t *task.Task, rejoin bool) (string, error) {
+	whole, err := backoff.Retry(ctx, func() (task.Task, error) { return b.options.Store.Get(t.ID) },
+		backoff.WithMaxElapsedTime(readPatience))
+	if err != nil {
+		return "", journalFault(err)
+	}
+	brief := sync.OnceValue(func() task.Briefing { return b.networks[t.Network].Brief(ctx, whole) })
+	turn := b.turnOf(t)
+	turn.MayHaveStarted = rejoin
+	turn.Prompt = func(recap *task.Recap) (string, []task.Image) {
+		firstTurn := !b.Knows(task.ConversationKey(t.Conversation))
+		return prompt.Build(whole, brief(), firstTurn, recap), brief().Images
+	}
 	turn.OnText = func(delta string) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if !e.ending {
-			b.addText(e, delta)
+		if e.decided.Phase == task.PhaseRunning {
+			b.addTextLocked(e, delta)
 		}
 	}
-	answer, err := b.Agent.Run(ctx, turn)
-	// On the way down the run is left to the gateway, and rejoined at the next start.
-	left := err != nil && b.ctx.Err() != nil
-	if err != nil && ctx.Err() != nil && !left {
-		err = context.Cause(ctx)
-		b.Agent.Abort(turn)
-	}
-
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	e.cancel(nil)
-	b.queue.release(e)
-	switch {
-	case left:
-	case err != nil:
-		b.finish(e, task.Failure(err))
-	default:
-		b.finish(e, task.Outcome{State: task.Completed, Answer: answer})
-	}
-	b.dispatch()
+	return b.agent.Run(ctx, turn)
 }
 
-// abandon ends a turn that holds no slot.
-func (b *Bridge) abandon(e *entry, cause error) {
-	if e.mayHaveStarted && !e.ending && b.ctx.Err() == nil {
-		turn := b.turnOf(e)
-		b.workers.Go(func() { b.Agent.Abort(turn) })
+// abortLocked ends a turn's run, first here and then on the gateway.
+func (b *Bridge) abortLocked(e *entry) {
+	t, runEnded := e.stored, e.runEnded
+	if runEnded != nil {
+		e.stopWork(t.Err())
 	}
-	b.finish(e, task.Failure(cause))
+	b.goLocked(func() {
+		if runEnded != nil {
+			<-runEnded
+		}
+		if b.agent.Abort(b.ctx, b.turnOf(t)) == nil {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.fireLocked(e, aborted, nil)
+		}
+	})
 }
 
-// followAgent starts turns when the gateway is there, and fails those that wait too long for it.
-func (b *Bridge) followAgent() {
-	for b.ctx.Err() == nil {
-		up, changed := b.Agent.Reachable()
+// watchAgent starts turns when the gateway is there, and fails those that wait too long for it.
+func (b *Bridge) watchAgent() {
+	for waited := time.Duration(0); b.ctx.Err() == nil; {
+		up, changed := b.agent.Reachable()
 		b.mu.Lock()
-		if b.agentUp && !up {
-			b.agentLeft = time.Now()
-		}
 		b.agentUp = up
-		b.dispatch()
+		b.countGatewayWaitLocked(waited)
+		b.startTurnsLocked()
+		b.mu.Unlock()
 		var tick <-chan time.Time
 		if !up {
-			b.expire()
-			tick = time.After(expiryTick)
+			tick = time.After(gatewayTick)
 		}
-		b.mu.Unlock()
 		select {
 		case <-changed:
+			waited = 0
 		case <-tick:
+			waited = gatewayTick // however long it took, so that a pause does not count
 		case <-b.ctx.Done():
 		}
 	}
 }
 
-func (b *Bridge) expire() {
-	limit := b.Limits.TurnTimeout
-	if time.Since(b.agentLeft) < limit {
-		return
-	}
-	for _, turns := range b.queue.conversations {
-		for _, e := range turns {
-			if e.cancel == nil && time.Since(e.waitingSince) >= limit {
-				b.abandon(e, fault.New(fault.Timeout, "the gateway was away for %s", limit))
-			}
+func (b *Bridge) countGatewayWaitLocked(waited time.Duration) {
+	limit := b.options.Limits.TurnTimeout
+	for _, e := range b.live {
+		if b.agentUp || !isWaiting(e.decided) || b.isOrphanLocked(e.decided) {
+			e.gatewayWait = 0
+			continue
+		}
+		e.gatewayWait += waited
+		if e.gatewayWait >= limit {
+			b.stopLocked(e, fault.New(fault.Timeout, "the gateway was away for %s", limit))
 		}
 	}
 }
 
-// addText extends what has been written of a task's answer.
-func (b *Bridge) addText(e *entry, delta string) {
+// addTextLocked extends what has been written of a task's answer.
+func (b *Bridge) addTextLocked(e *entry, delta string) {
 	if e.stream.Len() == 0 {
-		b.Observer.FirstText(e.task, time.Since(e.task.Created))
+		b.options.Observer.FirstText(*e.stored, time.Since(e.stored.Created))
 	}
 	e.stream.WriteString(delta)
-	b.notify(e, func(bool) Event { return Event{ID: e.task.ID, Delta: delta} })
-	e.changed.fire()
+	b.publishLocked(&change{task: e.stored, text: delta, isDelta: true})
+	e.changed.broadcast()
 }
 
-// completeStream adds the end that the stream held back, so that the deltas add up to the answer.
-func (b *Bridge) completeStream(e *entry) {
-	if rest, extends := strings.CutPrefix(e.task.Answer, e.stream.String()); extends && rest != "" && e.stream.Len() > 0 {
-		b.addText(e, rest)
+// endStreamLocked adds the end that the stream held back, so that the deltas add up to the answer.
+func (b *Bridge) endStreamLocked(e *entry, answer string) {
+	rest, extends := strings.CutPrefix(answer, e.stream.String())
+	if extends && rest != "" && e.stream.Len() > 0 {
+		b.addTextLocked(e, rest)
+	}
+	if b.firstInLaneLocked(e.stored) != e {
+		e.stream.Reset() // nobody is being shown it, and the answer may wait for days
 	}
 }
 
@@ -163,8 +237,9 @@ func (b *Bridge) completeStream(e *entry) {
 func (b *Bridge) GuestTurn(key string) (task.Task, bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if e := b.guestKeys[key]; e != nil && !e.ending {
-		return e.task, true
+	e := b.guestKeys[key]
+	if e == nil || b.isOrphanLocked(e.decided) {
+		return task.Task{}, false
 	}
-	return task.Task{}, false
+	return *e.decided, true
 }

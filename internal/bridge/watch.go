@@ -10,129 +10,175 @@ import (
 )
 
 const (
-	// maxLag is how many events a watcher may fall behind before it is cut off.
-	maxLag      = 4096
-	maxWatchers = 1024
+	// A watcher that falls this many events, or bytes of text, behind is cut off.
+	maxLag, maxLagBytes = 4096, 16 << 20
+	maxWatchers         = 1024
 )
 
-// Event is a task's new state or, if Delta is set, more of its answer.
+var errLagging = fault.New(fault.Busy,
+	"this watcher fell %d events or %d MiB behind; watch again", maxLag, maxLagBytes>>20)
+
+// Event is a task's new state or, if Delta is set, more of its answer. The zero Event ends the present state.
 type Event struct {
 	ID    task.ID
 	Task  *task.Task
 	Delta string
 }
 
-// watcher is a queue of events that nobody waits on but its reader.
+// change is an event as all watchers share it, so that a watcher costs a pointer for each.
+type change struct {
+	// task is a preview. text is a delta, or else all that has been written of its answer.
+	task    *task.Task
+	text    string
+	isDelta bool
+}
+
+// watcher is a queue of changes that nobody waits on but its reader.
 type watcher struct {
 	// only is the one task that is watched, or 0 for all.
 	only    task.ID
-	events  []Event
-	lagging bool
+	cutOff  context.CancelCauseFunc
+	changes []*change
+	bytes   int
 	changed signal
 }
 
-// Watch sends the present state of one task, or of all live ones if only is 0,
-// then every change. For one task it returns when that is over.
+// Watch sends the present state of one task, or of all live ones if only is 0, then every
+// change. For one task it returns when that is done. It may return while a send is blocked.
 func (b *Bridge) Watch(ctx context.Context, only task.ID, send func(Event) error) error {
-	w := &watcher{only: only}
+	ctx, cutOff := context.WithCancelCause(ctx)
+	defer cutOff(nil)
+	w := &watcher{only: only, cutOff: cutOff}
 	present, err := b.subscribe(w)
 	if err != nil {
 		return err
 	}
-	defer func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		delete(b.watchers, w)
-	}()
-	for events := present; ; {
-		for _, event := range events {
-			if err := send(event); err != nil || only != 0 && event.Task != nil && event.Task.IsOver() {
-				return err
-			}
-		}
-		if events, err = b.nextEvents(ctx, w); err != nil {
+	defer b.unsubscribe(w)
+	if len(present) == 0 && only != 0 {
+		t, err := b.Get(ctx, only)
+		if err != nil {
 			return err
 		}
+		if t.Phase == task.PhaseDone {
+			return send(Event{ID: only, Task: t})
+		}
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- b.forward(ctx, w, present, send) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
 }
 
-func (b *Bridge) subscribe(w *watcher) (present []Event, err error) {
+func (b *Bridge) subscribe(w *watcher) (present []*change, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	ids := []task.ID{w.only}
-	switch {
-	case len(b.watchers) >= maxWatchers:
+	if len(b.watchers) >= maxWatchers {
 		return nil, fault.New(fault.Busy, "there are already %d watchers", maxWatchers)
-	case w.only == 0:
+	}
+	b.watchers[w] = struct{}{}
+	ids := []task.ID{w.only}
+	if w.only == 0 {
 		ids = slices.Sorted(maps.Keys(b.live))
-	case b.live[w.only] == nil:
-		t, err := b.stored(w.only)
-		return []Event{{ID: t.ID, Task: t}}, err
 	}
 	for _, id := range ids {
-		if e := b.live[id]; e.admitted {
-			present = append(present, e.snapshot(w.only != 0))
+		if e := b.live[id]; e != nil && e.stored != nil {
+			present = append(present, e.presentState())
 		}
 	}
 	if w.only == 0 {
-		present = append(present, Event{}) // tells the watcher that it is up to date
+		present = append(present, &change{})
 	}
-	b.watchers[w] = struct{}{}
 	return present, nil
 }
 
-func (b *Bridge) nextEvents(ctx context.Context, w *watcher) ([]Event, error) {
-	for closed := false; ; {
+func (b *Bridge) unsubscribe(w *watcher) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.watchers, w)
+	w.changes = nil
+}
+
+// forward sends changes, and then those that come after them.
+func (b *Bridge) forward(ctx context.Context, w *watcher, changes []*change, send func(Event) error) (err error) {
+	for ; err == nil; changes, err = b.nextChanges(ctx, w) {
+		for _, c := range changes {
+			event, err := b.eventOf(c, w.only != 0)
+			if err == nil {
+				err = send(event)
+			}
+			if err != nil || w.only != 0 && !c.isDelta && c.task.Phase == task.PhaseDone {
+				return err
+			}
+		}
+	}
+	return err
+}
+
+func (b *Bridge) eventOf(c *change, whole bool) (event Event, err error) {
+	t := c.task
+	switch {
+	case t == nil:
+		return Event{}, nil
+	case c.isDelta:
+		return Event{ID: t.ID, Delta: c.text}, nil
+	case whole:
+		t, err = b.whole(t)
+	}
+	return Event{ID: t.ID, Task: withText(t, c.text)}, err
+}
+
+func (b *Bridge) nextChanges(ctx context.Context, w *watcher) ([]*change, error) {
+	for stopped := false; ; {
 		b.mu.Lock()
-		events, lagging, changed := w.events, w.lagging, w.changed.wait()
-		w.events = nil
+		changes, changed := w.changes, w.changed.wait()
+		w.changes, w.bytes = nil, 0
 		b.mu.Unlock()
 		switch {
-		case lagging:
-			return nil, fault.New(fault.Busy, "this watcher fell %d events behind; watch again", maxLag)
-		case len(events) > 0:
-			return events, nil
-		case closed:
+		case len(changes) > 0:
+			return changes, nil
+		case stopped:
 			return nil, fault.New(fault.ShuttingDown, "sideclaw is shutting down")
 		}
 		select {
 		case <-changed:
-		case <-b.closed:
-			closed = true
+		case <-b.stopped:
+			stopped = true
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
 	}
 }
 
-// snapshot keeps an unfinished answer whole even in a preview, since deltas are appended to it.
-func (e *entry) snapshot(whole bool) Event {
-	t := e.view()
-	if !whole {
-		written := t.Answer
-		if t = t.Preview(); !t.State.IsOutcome() {
-			t.Answer = written
+// presentState is the task as it stands. Watchers share it for as long as that holds.
+func (e *entry) presentState() *change {
+	if e.lastState == nil || e.lastState.task != e.stored || len(e.lastState.text) != e.stream.Len() {
+		e.lastState = &change{task: e.stored}
+		if !e.stored.State.IsOutcome() {
+			e.lastState.text = e.stream.String()
 		}
 	}
-	return Event{ID: t.ID, Task: &t}
+	return e.lastState
 }
 
-// publish announces a task's new state.
-func (b *Bridge) publish(e *entry) {
-	b.notify(e, e.snapshot)
-	e.changed.fire()
+// isNews reports whether the API shows a difference between two states of a task.
+func isNews(before, now *task.Task) bool {
+	return before == nil || before.State != now.State || before.Delivery != now.Delivery ||
+		before.RemoteID != now.RemoteID || before.DeliveryError != now.DeliveryError
 }
 
-func (b *Bridge) notify(e *entry, event func(whole bool) Event) {
+func (b *Bridge) publishLocked(c *change) {
 	for w := range b.watchers {
 		switch {
-		case w.lagging || w.only != 0 && w.only != e.task.ID:
-			continue
-		case len(w.events) >= maxLag:
-			w.events, w.lagging = nil, true
+		case w.only != 0 && w.only != c.task.ID:
+		case len(w.changes) >= maxLag || w.bytes > maxLagBytes:
+			w.cutOff(errLagging)
 		default:
-			w.events = append(w.events, event(w.only != 0))
+			w.changes, w.bytes = append(w.changes, c), w.bytes+len(c.text)
+			w.changed.broadcast()
 		}
-		w.changed.fire()
 	}
 }

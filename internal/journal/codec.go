@@ -48,16 +48,15 @@ func unsealMessage(value []byte, m proto.Message) error {
 	return proto.Unmarshal(data, m)
 }
 
-// Nanos is how times are stored: 0 stands for the zero time.
-func Nanos(t time.Time) int64 {
+// nanos is how times are stored: 0 stands for the zero time.
+func nanos(t time.Time) int64 {
 	if t.IsZero() {
 		return 0
 	}
 	return t.UnixNano()
 }
 
-// Time undoes Nanos.
-func Time(nanos int64) time.Time {
+func fromNanos(nanos int64) time.Time {
 	if nanos == 0 {
 		return time.Time{}
 	}
@@ -67,32 +66,31 @@ func Time(nanos int64) time.Time {
 func taskRecord(t task.Task) *journalv1.Record {
 	t = t.Preview()
 	return &journalv1.Record{
-		Kind: string(t.Kind), State: string(t.State), Network: t.Network,
-		Peer: t.Peer, Sender: t.Sender, Trust: string(t.Trust), Conversation: t.Conversation,
-		Lane: t.Address.Lane, RemoteId: t.Address.RemoteID, FlowId: t.Address.FlowID,
-		Synthesis: t.Address.Synthesis, After: Nanos(t.Address.After), Skill: t.Address.Skill,
-		Key: t.Key, Fingerprint: t.Fingerprint, Nonce: t.Nonce, GuestKey: t.GuestKey,
-		TextPreview: t.Input.Text, AnswerPreview: t.Answer, Truncated: t.Truncated,
+		Kind: string(t.Kind), Phase: string(t.Phase), State: string(t.State), Network: t.Network, Identity: t.Identity,
+		Peer: t.Peer, SenderId: t.SenderID, Sender: t.Sender, Trust: string(t.Trust),
+		Conversation: t.Conversation, Agent: t.Agent,
+		Lane: t.Lane, RemoteId: t.RemoteID, Address: t.Address, Skill: t.Skill,
+		RequestId: t.RequestID, Key: t.Key, Fingerprint: t.Fingerprint, Nonce: t.Nonce, GuestKey: t.GuestKey,
+		TextPreview: t.Input.Text, AnswerPreview: t.Answer, Truncated: t.Truncated, Size: int64(t.Size),
 		Reason: string(t.Reason), Error: t.Error,
-		Delivery: string(t.Delivery), InDoubt: t.InDoubt, Repeats: int32(t.Repeats), Receipt: t.MessageID,
-		Created: Nanos(t.Created), Started: Nanos(t.Started), Ended: Nanos(t.Ended),
+		Delivery: string(t.Delivery), DeliveryError: t.DeliveryError, Repeats: int32(t.Repeats), Receipt: t.MessageID,
+		Created: nanos(t.Created), Started: nanos(t.Started), Ended: nanos(t.Ended),
 	}
 }
 
 func recordedTask(id task.ID, r *journalv1.Record) task.Task {
 	return task.Task{
-		ID: id, Kind: task.Kind(r.Kind), Network: r.Network,
-		Peer: r.Peer, Sender: r.Sender, Trust: task.Trust(r.Trust), Conversation: r.Conversation,
-		Address: task.Address{
-			Lane: r.Lane, RemoteID: r.RemoteId, FlowID: r.FlowId,
-			Synthesis: r.Synthesis, After: Time(r.After), Skill: r.Skill,
+		ID: id, Kind: task.Kind(r.Kind), Phase: task.Phase(r.Phase), Network: r.Network, Identity: r.Identity,
+		Peer: r.Peer, SenderID: r.SenderId, Sender: r.Sender, Trust: task.Trust(r.Trust),
+		Conversation: r.Conversation, Agent: r.Agent,
+		Lane: r.Lane, RemoteID: r.RemoteId, Address: r.Address, Skill: r.Skill,
+		RequestID: r.RequestId, Key: r.Key, Fingerprint: r.Fingerprint, Nonce: r.Nonce, GuestKey: r.GuestKey,
+		Input: task.Input{Text: r.TextPreview}, Truncated: r.Truncated, Size: int(r.Size),
+		Outcome: task.Outcome{
+			State: task.State(r.State), Answer: r.AnswerPreview, Reason: fault.Reason(r.Reason), Error: r.Error,
 		},
-		Key: r.Key, Fingerprint: r.Fingerprint, Nonce: r.Nonce, GuestKey: r.GuestKey,
-		Input:     task.Input{Text: r.TextPreview},
-		Outcome:   task.Outcome{State: task.State(r.State), Answer: r.AnswerPreview, Reason: fault.Reason(r.Reason), Error: r.Error},
-		Truncated: r.Truncated,
-		Delivery:  task.Delivery(r.Delivery), InDoubt: r.InDoubt, Repeats: int(r.Repeats), MessageID: r.Receipt,
-		Created: Time(r.Created), Started: Time(r.Started), Ended: Time(r.Ended),
+		Delivery: task.Delivery(r.Delivery), DeliveryError: r.DeliveryError, Repeats: int(r.Repeats), MessageID: r.Receipt,
+		Created: fromNanos(r.Created), Started: fromNanos(r.Started), Ended: fromNanos(r.Ended),
 	}
 }
 

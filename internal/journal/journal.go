@@ -53,12 +53,12 @@ var (
 	ErrNewer   = errors.New("the journal was written by a newer sideclaw")
 )
 
-// Journal is the open file and its one writer.
+// Journal is the Store in a bbolt file.
 type Journal struct {
 	db        *bolt.DB
 	retention Retention
 	lastID    task.ID
-	writer    writer
+	unmapped  time.Time
 }
 
 // Open opens or creates the journal in dir. It changes nothing in a file that it refuses.
@@ -74,7 +74,6 @@ func Open(dir string, retention Retention) (*Journal, error) {
 		}
 		return nil, explain(path, err)
 	}
-	j.startWriter()
 	return j, nil
 }
 
@@ -164,11 +163,8 @@ func guarded(f func() error) (err error) {
 	return f()
 }
 
-// LastID is the highest id that was recorded before Open.
+// LastID implements Store.
 func (j *Journal) LastID() task.ID { return j.lastID }
 
-// Close writes what is waiting and closes the file.
-func (j *Journal) Close() error {
-	j.stopWriter()
-	return j.db.Close()
-}
+// Close closes the file.
+func (j *Journal) Close() error { return j.db.Close() }

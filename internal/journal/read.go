@@ -11,14 +11,10 @@ import (
 	"time"
 
 	bolt "go.etcd.io/bbolt"
-	"google.golang.org/protobuf/proto"
 
 	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
 	"github.com/sideclaw/sideclaw/internal/task"
 )
-
-// ErrNotFound says that no such task or key is kept.
-var ErrNotFound = errors.New("not in the journal")
 
 func (j *Journal) view(f func(tx *bolt.Tx) error) error {
 	return guarded(func() error { return j.db.View(f) })
@@ -46,11 +42,11 @@ func (j *Journal) Lookup(key string) (t task.Task, err error) {
 	return t, err
 }
 
-// Unfinished returns the tasks that are not over, whole and oldest first.
+// Unfinished returns the tasks that are not done, oldest first.
 func (j *Journal) Unfinished() (tasks []task.Task, err error) {
 	err = j.view(func(tx *bolt.Tx) error {
 		return tx.Bucket(openBucket).ForEach(func(key, _ []byte) error {
-			t, err := readWhole(tx, parseIDKey(key))
+			t, err := readRecord(tx, parseIDKey(key))
 			tasks = append(tasks, t)
 			return err
 		})
@@ -59,15 +55,6 @@ func (j *Journal) Unfinished() (tasks []task.Task, err error) {
 		return nil, explain(j.db.Path(), err)
 	}
 	return tasks, nil
-}
-
-// Query selects a page of tasks. An empty list of kinds or states means all.
-type Query struct {
-	Kinds  []task.Kind
-	States []task.State
-	// Before, if not 0, keeps only older tasks.
-	Before task.ID
-	Limit  int
 }
 
 // List returns previews, newest first. Its cost depends on the page, not on what is stored.
@@ -128,14 +115,17 @@ func (j *Journal) Counts(day time.Time) (map[string]int, error) {
 	})
 }
 
-// LoadState fills state from what SaveState recorded, and leaves it alone if there is nothing.
-func (j *Journal) LoadState(name string, state proto.Message) error {
-	return j.view(func(tx *bolt.Tx) error {
-		if value := tx.Bucket(statesBucket).Get([]byte(name)); value != nil {
-			return unsealMessage(value, state)
+// State implements Store.
+func (j *Journal) State(name string) (state []byte, err error) {
+	err = j.view(func(tx *bolt.Tx) error {
+		value := tx.Bucket(statesBucket).Get([]byte(name))
+		if value == nil {
+			return ErrNotFound
 		}
-		return nil
+		state, err = unseal(bytes.Clone(value))
+		return err
 	})
+	return state, err
 }
 
 // StateNames returns the rest of every state's name that starts with prefix.

@@ -83,7 +83,7 @@ func remove(tx *bolt.Tx, id task.ID) error {
 	if t, err := readRecord(tx, id); err == nil {
 		errs = append(errs, tx.Bucket(indexBucket).Delete(indexKey(t.Kind, t.State, id)))
 		keys := tx.Bucket(keysBucket)
-		for _, name := range []string{t.Key, ConversationKey(t.Conversation)} {
+		for _, name := range []string{t.Key, task.ConversationKey(t.Conversation)} {
 			if bytes.Equal(keys.Get([]byte(name)), key) {
 				errs = append(errs, keys.Delete([]byte(name)))
 			}

@@ -33,6 +33,8 @@ type Options struct {
 	Log      *slog.Logger
 	// Demo, if set, is served under /demo/.
 	Demo http.Handler
+	// WrapStore, if set, stands between the bridge and the journal. With it a test fails or stalls writes.
+	WrapStore func(journal.Store) journal.Store
 }
 
 // Sidecar is one running sideclaw.
@@ -41,7 +43,6 @@ type Sidecar struct {
 	URL string
 
 	stateDir  string
-	journal   *journal.Journal
 	bridge    *bridge.Bridge
 	server    *server.Server
 	links     sync.WaitGroup
@@ -56,8 +57,12 @@ func Start(options Options) (_ *Sidecar, err error) {
 	}
 	// The journal's lock comes first: a second sideclaw must take nothing from the first.
 	s := &Sidecar{stateDir: settings.StateDir}
-	if s.journal, err = journal.Open(settings.StateDir, journal.DefaultRetention); err != nil {
+	var store journal.Store
+	if store, err = journal.Open(settings.StateDir, journal.DefaultRetention); err != nil {
 		return nil, err
+	}
+	if options.WrapStore != nil {
+		store = options.WrapStore(store)
 	}
 	var listener, telemetry net.Listener
 	defer func() {
@@ -67,7 +72,7 @@ func Start(options Options) (_ *Sidecar, err error) {
 					_ = open.Close()
 				}
 			}
-			_ = s.journal.Close()
+			_ = store.Close()
 		}
 	}()
 	device, err := openclaw.LoadDevice(settings.StateDir)
@@ -84,25 +89,22 @@ func Start(options Options) (_ *Sidecar, err error) {
 	}
 
 	parts := server.Options{Settings: settings, Metrics: metrics.New(), Log: log, Demo: options.Demo}
-	parts.Gateway = openclaw.New(openclaw.Options{
-		Settings: settings.Gateway, Guest: settings.Guest, Device: device, Version: version.String(), Log: log, Journal: s.journal,
-	})
 	s.bridge = bridge.New(bridge.Options{
-		Journal: s.journal, Agent: parts.Gateway, Limits: settings.Limits, Observer: parts.Metrics, Log: log, LogText: settings.Log.MessageText,
+		Store: store, Limits: settings.Limits, Observer: parts.Metrics, Log: log, LogText: settings.Log.MessageText,
 	})
 	parts.Bridge = s.bridge
-	supervisors := []func(context.Context){parts.Gateway.Supervise, parts.Gateway.CleanUp}
+	parts.Gateway = openclaw.New(openclaw.Options{
+		Settings: settings.Gateway, Guest: settings.Guest, Device: device, Version: version.String(), Log: log, States: s.bridge,
+	})
 	if settings.Hub != nil {
-		parts.Hub = hub.New(*settings.Hub, version.String(), s.bridge, log)
-		s.bridge.Attach(hub.Network, parts.Hub)
-		supervisors = append(supervisors, parts.Hub.Supervise)
+		parts.Hub = hub.New(*settings.Hub, version.String(), log)
+		parts.Connectors = append(parts.Connectors, parts.Hub)
 	}
 	for _, account := range settings.Relays {
-		connector := relay.New(account, s.bridge, s.journal, log)
-		s.bridge.Attach(connector.Network(), connector)
-		parts.Relays, supervisors = append(parts.Relays, connector), append(supervisors, connector.Supervise)
+		connector := relay.New(account, log)
+		parts.Relays, parts.Connectors = append(parts.Relays, connector), append(parts.Connectors, connector)
 	}
-	if err = s.bridge.Start(); err != nil {
+	if err = s.bridge.Start(parts.Gateway, parts.Connectors); err != nil {
 		return nil, err
 	}
 
@@ -116,8 +118,10 @@ func Start(options Options) (_ *Sidecar, err error) {
 	}
 	ctx, dropLinks := context.WithCancel(context.Background())
 	s.dropLinks = dropLinks
-	for _, supervise := range supervisors {
-		s.links.Go(func() { supervise(ctx) })
+	s.links.Go(func() { parts.Gateway.Supervise(ctx) })
+	s.links.Go(func() { parts.Gateway.CleanUp(ctx) })
+	for _, connector := range parts.Connectors {
+		s.links.Go(func() { connector.Run(ctx, s.bridge) })
 	}
 	s.server = server.Start(parts, listener, telemetry)
 	if asked := settings.API.Port; asked != 0 && asked != bound.Port {
@@ -139,5 +143,5 @@ func (s *Sidecar) Stop(ctx context.Context) error {
 	withdrawAddress(s.stateDir)
 	s.server.Close()
 	s.links.Wait()
-	return s.journal.Close()
+	return s.bridge.Close()
 }

@@ -1,8 +1,9 @@
-// Package task holds the words that the connectors, the bridge and the journal share.
+// Package task holds the types that the connectors, the bridge and the journal share.
 package task
 
 import (
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sideclaw/sideclaw/internal/fault"
@@ -91,16 +92,31 @@ const RelayPrefix = "relay:"
 
 // Task is one piece of work: a turn of the agent, a delegation or a post.
 type Task struct {
-	ID   ID
-	Kind Kind
-	// Network names the connector: "hub", or "relay:" and the account.
-	Network string
-	// Peer is the other side's display name. Sender is its identity, for fairness.
-	Peer, Sender string
-	Trust        Trust
+	ID    ID
+	Kind  Kind
+	Phase Phase
+	// Network is its connector's name, and Identity that connector's identity when the task came.
+	// An empty Identity was not known then, and stands for the first one that is.
+	Network, Identity string
+	// Peer is the other side's display name, and SenderID its id on the network, if it has one.
+	Peer, SenderID string
+	// Sender is whose share of the limits the task uses.
+	Sender string
+	Trust  Trust
 	// Conversation ends the session key. Its turns run in order.
 	Conversation string
-	Address      Address
+	// Agent is the OpenClaw agent that the turn was started on.
+	Agent string
+	// Lane orders deliveries: those with the same lane go out one by one.
+	Lane string
+	// RemoteID is what the network calls the task or its place: the hub's task id, or the relay's channel id.
+	RemoteID string
+	// Address is whatever else the connector needs to reply. Nothing else reads it.
+	Address []byte
+	// Skill is the skill that was asked for.
+	Skill string
+	// RequestID is an API caller's own name for the task.
+	RequestID string
 	// Key, if set, makes a second task with the same key a duplicate.
 	Key string
 	// Fingerprint tells a repeated request from a different one under the same Key.
@@ -114,31 +130,22 @@ type Task struct {
 	Outcome
 	// Truncated says that Input.Text or Answer is only a preview.
 	Truncated bool
+	// Size is about how many bytes the whole input and answer hold.
+	Size int
 
 	Delivery Delivery
-	// InDoubt says that the outcome may already have reached the network.
-	InDoubt bool
+	// DeliveryError says why the last try at a pending delivery failed.
+	DeliveryError string
 	// Repeats counts the sends that followed a doubtful one.
 	Repeats int
-	// MessageID is the relay's id of the delivered post.
+	// MessageID is the network's id of the delivered message.
 	MessageID string
 
 	Created, Started, Ended time.Time
 }
 
-// Address says where an outcome goes.
-type Address struct {
-	// Lane orders deliveries: those with the same lane go out one by one.
-	Lane string
-	// RemoteID is the hub's task id or the relay's channel id.
-	RemoteID  string
-	FlowID    string
-	Synthesis bool
-	// After is the relay's time of the last message before a flow turn.
-	After time.Time
-	// Skill is the skill that a delegation asks for.
-	Skill string
-}
+// ConversationKey is the key that is recorded once a conversation has had a completed turn.
+func ConversationKey(conversation string) string { return "conversation:" + conversation }
 
 // Outcome is a task's state and what came of it.
 type Outcome struct {
@@ -195,10 +202,10 @@ func (t Task) Err() error {
 // PreviewBytes bounds each text of a preview.
 const PreviewBytes = 400
 
-// Preview returns the task with its texts cut for a listing.
+// Preview returns the task with its texts cut for a listing. It shares no memory with the whole texts.
 func (t Task) Preview() Task {
 	t.Truncated = t.Truncated || len(t.Input.Text) > PreviewBytes || len(t.Answer) > PreviewBytes
-	t.Input = Input{Text: text.Shorten(t.Input.Text, PreviewBytes)}
-	t.Answer = text.Shorten(t.Answer, PreviewBytes)
+	t.Input = Input{Text: strings.Clone(text.Shorten(t.Input.Text, PreviewBytes))}
+	t.Answer = strings.Clone(text.Shorten(t.Answer, PreviewBytes))
 	return t
 }

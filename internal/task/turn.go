@@ -1,5 +1,7 @@
 package task
 
+import "time"
+
 // Input is what a sender gave.
 type Input struct {
 	// Text is the message to answer.
@@ -55,6 +57,10 @@ type Turn struct {
 	RunID        string
 	Conversation string
 	Trust        Trust
+	// Agent is the OpenClaw agent that runs it.
+	Agent string
+	// Timeout is how long the bridge will wait for it.
+	Timeout time.Duration
 	// MayHaveStarted says that the gateway may already have this run.
 	MayHaveStarted bool
 	// SkipNarration leaves remarks such as "Let me look." out of the answer.

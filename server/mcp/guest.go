@@ -47,10 +47,10 @@ func keepToChannel(turn task.Task, request protoreflect.Message) error {
 		return nil
 	}
 	account, onRelay := strings.CutPrefix(turn.Network, task.RelayPrefix)
-	if asked := request.Get(channel).String(); !onRelay || asked != "" && !strings.EqualFold(asked, turn.Address.RemoteID) {
+	if asked := request.Get(channel).String(); !onRelay || asked != "" && !strings.EqualFold(asked, turn.RemoteID) {
 		return errors.New("FORBIDDEN: this turn may not reach that channel")
 	}
-	request.Set(channel, protoreflect.ValueOfString(turn.Address.RemoteID))
+	request.Set(channel, protoreflect.ValueOfString(turn.RemoteID))
 	request.Set(fields.ByName("account"), protoreflect.ValueOfString(account))
 	return nil
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/internal/bridge"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/task"
@@ -69,7 +68,7 @@ func (m *Metrics) Called(method, code string, took time.Duration) {
 
 // Snapshot is the state that is read at each scrape.
 type Snapshot struct {
-	Links    []link.State
+	Links    []task.LinkState
 	Work     bridge.Stats
 	Problems []fault.Problem
 }

@@ -62,7 +62,9 @@ type Task struct {
 	// When it got its outcome.
 	EndTime *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	// How often the answer was sent again because an earlier try was in doubt.
-	Repeats       int32 `protobuf:"varint,18,opt,name=repeats,proto3" json:"repeats,omitempty"`
+	Repeats int32 `protobuf:"varint,18,opt,name=repeats,proto3" json:"repeats,omitempty"`
+	// Why the last try at a pending delivery failed.
+	DeliveryError string `protobuf:"bytes,19,opt,name=delivery_error,json=deliveryError,proto3" json:"delivery_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -221,6 +223,13 @@ func (x *Task) GetRepeats() int32 {
 		return x.Repeats
 	}
 	return 0
+}
+
+func (x *Task) GetDeliveryError() string {
+	if x != nil {
+		return x.DeliveryError
+	}
+	return ""
 }
 
 // ListTasksRequest filters and pages the list.
@@ -649,7 +658,7 @@ var File_sideclaw_v1_task_proto protoreflect.FileDescriptor
 
 const file_sideclaw_v1_task_proto_rawDesc = "" +
 	"\n" +
-	"\x16sideclaw/v1/task.proto\x12\vsideclaw.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa2\x04\n" +
+	"\x16sideclaw/v1/task.proto\x12\vsideclaw.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc9\x04\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -671,7 +680,8 @@ const file_sideclaw_v1_task_proto_rawDesc = "" +
 	"\n" +
 	"start_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
 	"\bend_time\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x18\n" +
-	"\arepeats\x18\x12 \x01(\x05R\arepeats\"\xae\x02\n" +
+	"\arepeats\x18\x12 \x01(\x05R\arepeats\x12%\n" +
+	"\x0edelivery_error\x18\x13 \x01(\tR\rdeliveryError\"\xae\x02\n" +
 	"\x10ListTasksRequest\x12a\n" +
 	"\x04kind\x18\x01 \x03(\tBM\xbaHJ\x92\x01G\x10\x10\"CrAR\bhub_taskR\amentionR\x04talkR\tflow_turnR\tsynthesisR\n" +
 	"delegationR\x04postR\x04kind\x12i\n" +

@@ -44,14 +44,14 @@ func quiet() *slog.Logger { return slog.New(slog.DiscardHandler) }
 
 // CheckHub tries the API key. Like CheckRelay it opens no socket, so it takes no running client's identity.
 func CheckHub(ctx context.Context, settings config.Hub) *Failure {
-	return failure(hub.New(settings, version.String(), nil, quiet()).CheckKey(ctx), fault.Problem{
+	return failure(hub.New(settings, version.String(), quiet()).Probe(ctx), fault.Problem{
 		Code: "hub_unreachable", Message: "the hub cannot be reached", Remedy: "Check the network. To correct the address, run `sideclaw init --hub-url URL`.",
 	})
 }
 
 // CheckRelay tries an account's token.
 func CheckRelay(ctx context.Context, settings config.Relay) *Failure {
-	return failure(relay.New(settings, nil, nil, quiet()).CheckToken(ctx), fault.Problem{
+	return failure(relay.New(settings, quiet()).Probe(ctx), fault.Problem{
 		Code: "relay_unreachable", Message: "the relay of the account " + settings.Account + " cannot be reached",
 		Remedy: "Check the network and the account's relayUrl, then run `sideclaw doctor` again.",
 	})

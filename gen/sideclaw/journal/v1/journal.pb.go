@@ -84,7 +84,23 @@ type Record struct {
 	// The hub skill of a delegation.
 	Skill string `protobuf:"bytes,28,opt,name=skill,proto3" json:"skill,omitempty"`
 	// A hash of the request, to tell a repeated request id from a reused one.
-	Fingerprint   string `protobuf:"bytes,29,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	Fingerprint string `protobuf:"bytes,29,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	// See task.Phase.
+	Phase string `protobuf:"bytes,30,opt,name=phase,proto3" json:"phase,omitempty"`
+	// The connector's identity when the task came.
+	Identity string `protobuf:"bytes,31,opt,name=identity,proto3" json:"identity,omitempty"`
+	// The sender's id on its network.
+	SenderId string `protobuf:"bytes,32,opt,name=sender_id,json=senderId,proto3" json:"sender_id,omitempty"`
+	// The OpenClaw agent that the turn was started on.
+	Agent string `protobuf:"bytes,33,opt,name=agent,proto3" json:"agent,omitempty"`
+	// What else the connector needs to reply, such as a RelayAddress.
+	Address []byte `protobuf:"bytes,34,opt,name=address,proto3" json:"address,omitempty"`
+	// An API caller's own name for the task.
+	RequestId string `protobuf:"bytes,35,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// About how many bytes the whole input and answer hold.
+	Size int64 `protobuf:"varint,36,opt,name=size,proto3" json:"size,omitempty"`
+	// Why the last try at a pending delivery failed.
+	DeliveryError string `protobuf:"bytes,37,opt,name=delivery_error,json=deliveryError,proto3" json:"delivery_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -322,6 +338,62 @@ func (x *Record) GetFingerprint() string {
 	return ""
 }
 
+func (x *Record) GetPhase() string {
+	if x != nil {
+		return x.Phase
+	}
+	return ""
+}
+
+func (x *Record) GetIdentity() string {
+	if x != nil {
+		return x.Identity
+	}
+	return ""
+}
+
+func (x *Record) GetSenderId() string {
+	if x != nil {
+		return x.SenderId
+	}
+	return ""
+}
+
+func (x *Record) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *Record) GetAddress() []byte {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
+func (x *Record) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *Record) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Record) GetDeliveryError() string {
+	if x != nil {
+		return x.DeliveryError
+	}
+	return ""
+}
+
 // Input is what the sender gave. It is written once.
 type Input struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -505,6 +577,70 @@ func (x *File) GetName() string {
 	return ""
 }
 
+// RelayAddress is where in a channel a relay task's reply goes.
+type RelayAddress struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The flow, if it is one's turn.
+	FlowId string `protobuf:"bytes,1,opt,name=flow_id,json=flowId,proto3" json:"flow_id,omitempty"`
+	// The reply is the flow's synthesis.
+	Synthesis bool `protobuf:"varint,2,opt,name=synthesis,proto3" json:"synthesis,omitempty"`
+	// The relay's time of the last message before a flow turn.
+	After         int64 `protobuf:"varint,3,opt,name=after,proto3" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RelayAddress) Reset() {
+	*x = RelayAddress{}
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RelayAddress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RelayAddress) ProtoMessage() {}
+
+func (x *RelayAddress) ProtoReflect() protoreflect.Message {
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RelayAddress.ProtoReflect.Descriptor instead.
+func (*RelayAddress) Descriptor() ([]byte, []int) {
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *RelayAddress) GetFlowId() string {
+	if x != nil {
+		return x.FlowId
+	}
+	return ""
+}
+
+func (x *RelayAddress) GetSynthesis() bool {
+	if x != nil {
+		return x.Synthesis
+	}
+	return false
+}
+
+func (x *RelayAddress) GetAfter() int64 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
 // RelayAccount is how far back an account looks in channels that have no cursor.
 type RelayAccount struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -518,7 +654,7 @@ type RelayAccount struct {
 
 func (x *RelayAccount) Reset() {
 	*x = RelayAccount{}
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[4]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -530,7 +666,7 @@ func (x *RelayAccount) String() string {
 func (*RelayAccount) ProtoMessage() {}
 
 func (x *RelayAccount) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[4]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -543,7 +679,7 @@ func (x *RelayAccount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayAccount.ProtoReflect.Descriptor instead.
 func (*RelayAccount) Descriptor() ([]byte, []int) {
-	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{4}
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RelayAccount) GetFirstStart() int64 {
@@ -579,7 +715,7 @@ type RelayChannel struct {
 
 func (x *RelayChannel) Reset() {
 	*x = RelayChannel{}
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[5]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -591,7 +727,7 @@ func (x *RelayChannel) String() string {
 func (*RelayChannel) ProtoMessage() {}
 
 func (x *RelayChannel) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[5]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -604,7 +740,7 @@ func (x *RelayChannel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayChannel.ProtoReflect.Descriptor instead.
 func (*RelayChannel) Descriptor() ([]byte, []int) {
-	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{5}
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RelayChannel) GetCursor() int64 {
@@ -657,7 +793,7 @@ type UnpairedMention struct {
 
 func (x *UnpairedMention) Reset() {
 	*x = UnpairedMention{}
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[6]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -669,7 +805,7 @@ func (x *UnpairedMention) String() string {
 func (*UnpairedMention) ProtoMessage() {}
 
 func (x *UnpairedMention) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[6]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -682,7 +818,7 @@ func (x *UnpairedMention) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnpairedMention.ProtoReflect.Descriptor instead.
 func (*UnpairedMention) Descriptor() ([]byte, []int) {
-	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{6}
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *UnpairedMention) GetDigest() string {
@@ -706,6 +842,70 @@ func (x *UnpairedMention) GetMessageId() string {
 	return ""
 }
 
+// PendingAbort is a run that the gateway has yet to be told to stop.
+type PendingAbort struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The OpenClaw agent that it was started on.
+	Agent string `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
+	// The end of its session key.
+	Conversation string `protobuf:"bytes,2,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	// When it was asked for.
+	Time          int64 `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PendingAbort) Reset() {
+	*x = PendingAbort{}
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PendingAbort) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PendingAbort) ProtoMessage() {}
+
+func (x *PendingAbort) ProtoReflect() protoreflect.Message {
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PendingAbort.ProtoReflect.Descriptor instead.
+func (*PendingAbort) Descriptor() ([]byte, []int) {
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *PendingAbort) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *PendingAbort) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
+}
+
+func (x *PendingAbort) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
 // MovedSession is where a conversation lives after its first session could not go on.
 type MovedSession struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -717,7 +917,7 @@ type MovedSession struct {
 
 func (x *MovedSession) Reset() {
 	*x = MovedSession{}
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[7]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -729,7 +929,7 @@ func (x *MovedSession) String() string {
 func (*MovedSession) ProtoMessage() {}
 
 func (x *MovedSession) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[7]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -742,7 +942,7 @@ func (x *MovedSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MovedSession.ProtoReflect.Descriptor instead.
 func (*MovedSession) Descriptor() ([]byte, []int) {
-	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{7}
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *MovedSession) GetKey() string {
@@ -756,7 +956,7 @@ var File_sideclaw_journal_v1_journal_proto protoreflect.FileDescriptor
 
 const file_sideclaw_journal_v1_journal_proto_rawDesc = "" +
 	"\n" +
-	"!sideclaw/journal/v1/journal.proto\x12\x13sideclaw.journal.v1\"\xf8\x05\n" +
+	"!sideclaw/journal/v1/journal.proto\x12\x13sideclaw.journal.v1\"\xd1\a\n" +
 	"\x06Record\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -787,7 +987,16 @@ const file_sideclaw_journal_v1_journal_proto_rawDesc = "" +
 	"\x05ended\x18\x1a \x01(\x03R\x05ended\x12\x14\n" +
 	"\x05after\x18\x1b \x01(\x03R\x05after\x12\x14\n" +
 	"\x05skill\x18\x1c \x01(\tR\x05skill\x12 \n" +
-	"\vfingerprint\x18\x1d \x01(\tR\vfingerprint\"\x84\x01\n" +
+	"\vfingerprint\x18\x1d \x01(\tR\vfingerprint\x12\x14\n" +
+	"\x05phase\x18\x1e \x01(\tR\x05phase\x12\x1a\n" +
+	"\bidentity\x18\x1f \x01(\tR\bidentity\x12\x1b\n" +
+	"\tsender_id\x18  \x01(\tR\bsenderId\x12\x14\n" +
+	"\x05agent\x18! \x01(\tR\x05agent\x12\x18\n" +
+	"\aaddress\x18\" \x01(\fR\aaddress\x12\x1d\n" +
+	"\n" +
+	"request_id\x18# \x01(\tR\trequestId\x12\x12\n" +
+	"\x04size\x18$ \x01(\x03R\x04size\x12%\n" +
+	"\x0edelivery_error\x18% \x01(\tR\rdeliveryError\"\x84\x01\n" +
 	"\x05Input\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x126\n" +
 	"\acontext\x18\x02 \x03(\v2\x1c.sideclaw.journal.v1.SectionR\acontext\x12/\n" +
@@ -798,7 +1007,11 @@ const file_sideclaw_journal_v1_journal_proto_rawDesc = "" +
 	"\x0ffirst_turn_only\x18\x03 \x01(\bR\rfirstTurnOnly\"*\n" +
 	"\x04File\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"N\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"[\n" +
+	"\fRelayAddress\x12\x17\n" +
+	"\aflow_id\x18\x01 \x01(\tR\x06flowId\x12\x1c\n" +
+	"\tsynthesis\x18\x02 \x01(\bR\tsynthesis\x12\x14\n" +
+	"\x05after\x18\x03 \x01(\x03R\x05after\"N\n" +
 	"\fRelayAccount\x12\x1f\n" +
 	"\vfirst_start\x18\x01 \x01(\x03R\n" +
 	"firstStart\x12\x1d\n" +
@@ -814,7 +1027,11 @@ const file_sideclaw_journal_v1_journal_proto_rawDesc = "" +
 	"\x06digest\x18\x01 \x01(\tR\x06digest\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x1d\n" +
 	"\n" +
-	"message_id\x18\x03 \x01(\tR\tmessageId\" \n" +
+	"message_id\x18\x03 \x01(\tR\tmessageId\"\\\n" +
+	"\fPendingAbort\x12\x14\n" +
+	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\"\n" +
+	"\fconversation\x18\x02 \x01(\tR\fconversation\x12\x12\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\" \n" +
 	"\fMovedSession\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03keyB@Z>github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1;journalv1b\x06proto3"
 
@@ -830,21 +1047,23 @@ func file_sideclaw_journal_v1_journal_proto_rawDescGZIP() []byte {
 	return file_sideclaw_journal_v1_journal_proto_rawDescData
 }
 
-var file_sideclaw_journal_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_sideclaw_journal_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_sideclaw_journal_v1_journal_proto_goTypes = []any{
 	(*Record)(nil),          // 0: sideclaw.journal.v1.Record
 	(*Input)(nil),           // 1: sideclaw.journal.v1.Input
 	(*Section)(nil),         // 2: sideclaw.journal.v1.Section
 	(*File)(nil),            // 3: sideclaw.journal.v1.File
-	(*RelayAccount)(nil),    // 4: sideclaw.journal.v1.RelayAccount
-	(*RelayChannel)(nil),    // 5: sideclaw.journal.v1.RelayChannel
-	(*UnpairedMention)(nil), // 6: sideclaw.journal.v1.UnpairedMention
-	(*MovedSession)(nil),    // 7: sideclaw.journal.v1.MovedSession
+	(*RelayAddress)(nil),    // 4: sideclaw.journal.v1.RelayAddress
+	(*RelayAccount)(nil),    // 5: sideclaw.journal.v1.RelayAccount
+	(*RelayChannel)(nil),    // 6: sideclaw.journal.v1.RelayChannel
+	(*UnpairedMention)(nil), // 7: sideclaw.journal.v1.UnpairedMention
+	(*PendingAbort)(nil),    // 8: sideclaw.journal.v1.PendingAbort
+	(*MovedSession)(nil),    // 9: sideclaw.journal.v1.MovedSession
 }
 var file_sideclaw_journal_v1_journal_proto_depIdxs = []int32{
 	2, // 0: sideclaw.journal.v1.Input.context:type_name -> sideclaw.journal.v1.Section
 	3, // 1: sideclaw.journal.v1.Input.files:type_name -> sideclaw.journal.v1.File
-	6, // 2: sideclaw.journal.v1.RelayChannel.unpaired:type_name -> sideclaw.journal.v1.UnpairedMention
+	7, // 2: sideclaw.journal.v1.RelayChannel.unpaired:type_name -> sideclaw.journal.v1.UnpairedMention
 	3, // [3:3] is the sub-list for method output_type
 	3, // [3:3] is the sub-list for method input_type
 	3, // [3:3] is the sub-list for extension type_name
@@ -863,7 +1082,7 @@ func file_sideclaw_journal_v1_journal_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sideclaw_journal_v1_journal_proto_rawDesc), len(file_sideclaw_journal_v1_journal_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,13 +1,11 @@
-package bridge
+// Package prompt builds what the model is told in a turn.
+package prompt
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
-	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/text"
 )
@@ -18,17 +16,12 @@ const (
 	maxRecapBytes, maxRecapText = 32 << 10, 2 << 10
 )
 
-// prompt returns a turn's Prompt, which asks the network for its briefing only once.
-func (b *Bridge) prompt(ctx context.Context, t task.Task) func(*task.Recap) (string, []task.Image) {
-	brief := sync.OnceValue(func() task.Briefing { return b.networks[t.Network].Brief(ctx, t) })
-	return func(recap *task.Recap) (string, []task.Image) {
-		briefing := brief()
-		if recap != nil {
-			briefing.Context = append(slices.Clip(briefing.Context), recapSection(recap))
-		}
-		_, err := b.Journal.Lookup(journal.ConversationKey(t.Conversation))
-		return render(t, briefing, err != nil || recap != nil), briefing.Images
+// Build returns the message for a turn. recap is nil unless the session lacks the conversation's history.
+func Build(t task.Task, briefing task.Briefing, firstTurn bool, recap *task.Recap) string {
+	if recap != nil {
+		briefing.Context = append(slices.Clip(briefing.Context), recapSection(recap))
 	}
+	return render(t, briefing, firstTurn || recap != nil)
 }
 
 // recapSection gives the newest turns that fit, each with just the message of its prompt.
