@@ -19,7 +19,7 @@ func (b *Bridge) Accept(t task.Task) (task.Task, bool, error) {
 			err := b.allowLocked(&t)
 			if err == nil {
 				t.State = task.Queued
-				return b.enterLocked(&t, queued), nil
+				return b.enterLocked(&t, accepted), nil
 			}
 			t.Outcome = task.Failure(err)
 		}
@@ -61,17 +61,17 @@ func (b *Bridge) Delegate(t *task.Task, via Delegator) (task.ID, error) {
 
 // submit takes a task from the API. A repeated request gets the id of the first.
 func (b *Bridge) submit(t *task.Task, admitLocked func() (*entry, error)) (task.ID, error) {
-	accepted, duplicate, err := b.admitOnce(t, func() (*entry, error) {
+	known, duplicate, err := b.admitOnce(t, func() (*entry, error) {
 		// While turns are finishing, a call may be theirs.
 		if b.ctx.Err() != nil || b.draining && b.scheduler.Running() == 0 {
 			return nil, fault.New(fault.ShuttingDown, "sideclaw is shutting down")
 		}
 		return admitLocked()
 	})
-	if duplicate && accepted.Fingerprint != t.Fingerprint {
-		err = fault.New(fault.RequestIDReused, "request_id was already used for a different request (task %s)", accepted.ID)
+	if duplicate && known.Fingerprint != t.Fingerprint {
+		err = fault.New(fault.RequestIDReused, "request_id was already used for a different request (task %s)", known.ID)
 	}
-	return accepted.ID, err
+	return known.ID, err
 }
 
 // admitOnce calls admitLocked, unless a task with t's key is known or nothing can be written.

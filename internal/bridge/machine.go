@@ -8,8 +8,8 @@ import (
 type event string
 
 const (
-	// queued is the arrival of a turn, and answered that of a post or of a turn that is refused.
-	queued    event = "queued"
+	// accepted is the arrival of a turn, and answered that of a post or of a turn that is refused.
+	accepted  event = "accepted"
 	answered  event = "answered"
 	delegated event = "delegated"
 	started   event = "started"
@@ -31,7 +31,7 @@ const (
 // transitions is the state machine. An event that a phase does not list changes nothing there,
 // which is why the first outcome wins. docs/architecture.md has it as a diagram.
 var transitions = map[task.Phase]map[event]task.Phase{
-	task.PhaseNew:         {queued: task.PhaseQueued, answered: task.PhaseReady, delegated: task.PhaseDelegating},
+	task.PhaseNew:         {accepted: task.PhaseQueued, answered: task.PhaseReady, delegated: task.PhaseDelegating},
 	task.PhaseQueued:      {started: task.PhaseRunning, stopped: task.PhaseReady},
 	task.PhaseRunning:     {finished: task.PhaseReady, stopped: task.PhaseStopping, restarted: task.PhaseInterrupted},
 	task.PhaseInterrupted: {started: task.PhaseRunning, stopped: task.PhaseStopping},
