@@ -57,7 +57,6 @@ var (
 type Journal struct {
 	db        *bolt.DB
 	retention Retention
-	lastID    task.ID
 	unmapped  time.Time
 }
 
@@ -98,7 +97,6 @@ func (j *Journal) open(path string) (err error) {
 		if err := checkLayout(tx); err != nil {
 			return err
 		}
-		j.lastID = task.ID(tx.Bucket(tasksBucket).Sequence())
 		return nil
 	})
 	if err == nil && empty {
@@ -164,7 +162,13 @@ func guarded(f func() error) (err error) {
 }
 
 // LastID implements Store.
-func (j *Journal) LastID() task.ID { return j.lastID }
+func (j *Journal) LastID() (id task.ID) {
+	_ = j.view(func(tx *bolt.Tx) error {
+		id = task.ID(tx.Bucket(tasksBucket).Sequence())
+		return nil
+	})
+	return id
+}
 
 // Close closes the file.
 func (j *Journal) Close() error { return j.db.Close() }

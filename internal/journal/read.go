@@ -140,7 +140,7 @@ func (j *Journal) StateNames(prefix string) (names []string, err error) {
 func (j *Journal) scan(bucket, prefix []byte, visit func(rest string, value []byte) error) error {
 	return j.view(func(tx *bolt.Tx) error {
 		cursor := tx.Bucket(bucket).Cursor()
-		for key, value := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, value = cursor.Next() {
+		for key, value := cursor.Seek(prefix); key != nil && bytes.HasPrefix(key, prefix); key, value = cursor.Next() {
 			if err := visit(strings.TrimPrefix(string(key), string(prefix)), value); err != nil {
 				return err
 			}
