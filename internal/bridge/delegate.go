@@ -31,9 +31,7 @@ func (b *Bridge) delegateLocked(e *entry) {
 	}
 	done := func(outcome task.Outcome) {
 		defer b.workers.Done()
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.fireLocked(e, finished, withOutcome(outcome))
+		b.fire(e, finished, withOutcome(outcome))
 	}
 	b.workers.Add(1)
 	go func(preview *task.Task) {

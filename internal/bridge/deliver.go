@@ -18,21 +18,23 @@ func (b *Bridge) deliver(e *entry) bool {
 	var peerAskedToWait bool
 	for {
 		b.mu.Lock()
-		phase, changed := e.stored.Phase, e.changed.wait()
-		n, written := b.networkForLocked(e.decided), e.stored == e.decided
+		t, changed := e.stored, e.changed.wait()
+		n, written := b.networkForLocked(t), t == e.decided
 		b.mu.Unlock()
-		if phase == task.PhaseDone {
+		if t.Phase == task.PhaseDone {
 			return true
 		}
-		var up bool
+		var due bool
 		var linkChanged <-chan struct{}
 		if n != nil {
-			up, linkChanged = n.Reachable()
+			due, linkChanged = n.Reachable()
+			due = written && (due && retry == nil || t.Phase == task.PhaseSending)
 		}
-		if n != nil && written && (up && retry == nil || phase == task.PhaseSending) {
-			if failure, failed := b.step(n, e, tries); failed {
+		if due {
+			if receipt := b.step(n, e, t, tries); receipt.Delivery == task.Pending {
 				tries++
-				retry, peerAskedToWait = time.After(max(failure.RetryAfter, delays.NextBackOff())), failure.RetryAfter > 0
+				retry = time.After(max(receipt.RetryAfter, delays.NextBackOff()))
+				peerAskedToWait = receipt.RetryAfter > 0
 			}
 		}
 		select {
@@ -51,56 +53,41 @@ func (b *Bridge) deliver(e *entry) bool {
 }
 
 // step takes a delivery one step on: a try is first recorded, and made once that is on disk.
-// It reports a failure that calls for another try later.
-func (b *Bridge) step(n *network, e *entry, tries int) (receipt task.Receipt, failed bool) {
+// The receipt is Pending after a failure.
+func (b *Bridge) step(n *network, e *entry, t *task.Task, tries int) task.Receipt {
 	ctx, cancel := context.WithCancelCause(b.ctx)
 	defer cancel(nil)
 	b.mu.Lock()
-	t := e.decided
+	_, forbidden := n.Trust(*t)
+	if forbidden != nil {
+		b.withdrawLocked(e, forbidden)
+	}
 	e.stopWork = cancel
-	checker, superseded := b.checkerForLocked(t), b.hasLaterTaskLocked(t)
-	written := t == e.stored
+	withdrawn, checker, superseded := e.decided != t, b.checkerForLocked(t), b.hasLaterTaskLocked(t)
 	b.mu.Unlock()
 
-	_, disallowed := n.Trust(*t)
 	switch {
-	case !written:
-		return receipt, false
-	case disallowed != nil:
-		receipt = task.Receipt{Delivery: task.Dropped, Err: disallowed}
-	case t.Phase != task.PhaseReady:
-		receipt = b.send(ctx, n, task.Attempt{
-			Task: *t, Doubtful: t.Phase == task.PhaseInDoubt, Superseded: superseded, Tries: tries,
-		})
-	case checker != nil:
-		receipt.Err = checker.CheckLink(ctx)
+	case withdrawn:
+		return task.Receipt{}
+	case t.Phase == task.PhaseReady:
+		if checker != nil && checker.CheckLink(ctx) != nil {
+			return task.Receipt{Delivery: task.Pending}
+		}
+		b.fire(e, tried, nil)
+		return task.Receipt{}
 	}
-
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	switch {
-	case t.Phase != task.PhaseReady:
-		b.recordTryLocked(e, receipt)
-		return receipt, receipt.Delivery == task.Pending
-	case disallowed != nil:
-		b.giveUpLocked(e, task.Dropped, disallowed)
-	case receipt.Err == nil:
-		b.fireLocked(e, tried, nil)
-	}
-	return receipt, receipt.Err != nil
-}
-
-func (b *Bridge) send(ctx context.Context, n *network, attempt task.Attempt) task.Receipt {
-	whole, err := b.whole(&attempt.Task)
+	whole, err := b.whole(t)
 	receipt := task.Receipt{Delivery: task.Pending, Err: err}
 	if err == nil {
-		attempt.Task = *whole
-		receipt = n.Deliver(ctx, attempt)
+		doubtful := t.Phase == task.PhaseInDoubt
+		receipt = n.Deliver(ctx, task.Attempt{Task: *whole, Doubtful: doubtful, Superseded: superseded, Tries: tries})
 	}
 	if receipt.Delivery == task.Pending && ctx.Err() == nil {
-		b.options.Log.Warn("delivery will be tried again",
-			"task_id", attempt.ID.String(), "network", attempt.Network, "error", receipt.Err)
+		b.options.Log.Warn("delivery will be tried again", "task_id", t.ID.String(), "network", t.Network, "error", receipt.Err)
 	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.recordTryLocked(e, receipt)
 	return receipt
 }
 
@@ -144,18 +131,13 @@ func withReceipt(receipt task.Receipt) func(*task.Task) {
 	}
 }
 
-// giveUpLocked ends a delivery with no further try.
-func (b *Bridge) giveUpLocked(e *entry, delivery task.Delivery, cause error) {
-	b.fireLocked(e, givenUp, withReceipt(task.Receipt{Delivery: delivery, Err: cause}))
-}
-
-// withdrawLocked gives a delivery up as dropped or, if a try may have arrived, as unconfirmed.
+// withdrawLocked ends a delivery with no further try: as dropped or, if a try may have arrived, as unconfirmed.
 func (b *Bridge) withdrawLocked(e *entry, cause error) {
-	if e.decided.Phase == task.PhaseReady {
-		b.giveUpLocked(e, task.Dropped, cause)
-	} else {
-		b.giveUpLocked(e, task.Unconfirmed, cause)
+	receipt := task.Receipt{Delivery: task.Unconfirmed, Err: cause}
+	if e.stored == nil || e.decided.Phase == task.PhaseReady {
+		receipt.Delivery = task.Dropped
 	}
+	b.fireLocked(e, givenUp, withReceipt(receipt))
 }
 
 // tryAtOnceLocked records the first try together with a new outcome, which saves a write before the answer goes out.
@@ -170,8 +152,9 @@ func (b *Bridge) canTryAtOnceLocked(t *task.Task) bool {
 	if n == nil || b.ctx.Err() != nil || b.checkerForLocked(t) != nil {
 		return false
 	}
+	_, forbidden := n.Trust(*t)
 	up, _ := n.Reachable()
-	return up
+	return up && forbidden == nil
 }
 
 // checkerForLocked returns what must check the link before a task's outcome is first sent, or nil.

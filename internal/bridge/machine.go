@@ -53,6 +53,12 @@ type transition struct {
 	event    event
 }
 
+func (b *Bridge) fire(e *entry, ev event, change func(*task.Task)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.fireLocked(e, ev, change)
+}
+
 // fireLocked applies an event to a task, with the change that comes with it, if its phase takes that event.
 // Nothing of it is seen outside until it is on disk. Several transitions may share one write.
 func (b *Bridge) fireLocked(e *entry, ev event, change func(*task.Task)) {

@@ -116,20 +116,16 @@ func (b *Bridge) runLocked(e *entry, rejoin bool) {
 		defer cancel(nil)
 		limit := b.options.Limits.TurnTimeout
 		stopTimer := awake.AfterFunc(limit, func() {
-			b.mu.Lock()
-			defer b.mu.Unlock()
-			b.stopLocked(e, fault.New(fault.Timeout, "the agent did not finish within %s", limit))
+			late := fault.New(fault.Timeout, "the agent did not finish within %s", limit)
+			b.fire(e, stopped, withOutcome(task.Failure(late)))
 		})
 		answer, err := b.run(ctx, e, t, rejoin)
 		stopTimer()
-
-		b.mu.Lock()
-		defer b.mu.Unlock()
 		switch {
 		case err == nil:
-			b.fireLocked(e, finished, withOutcome(task.Outcome{State: task.Completed, Answer: answer}))
+			b.fire(e, finished, withOutcome(task.Outcome{State: task.Completed, Answer: answer}))
 		case b.ctx.Err() == nil: // on the way down the run is left to the gateway, and rejoined at the next start
-			b.fireLocked(e, finished, withOutcome(task.Failure(err)))
+			b.fire(e, finished, withOutcome(task.Failure(err)))
 		}
 	})
 }
@@ -168,9 +164,7 @@ func (b *Bridge) abortLocked(e *entry) {
 			<-runEnded
 		}
 		if b.agent.Abort(b.ctx, b.turnOf(t)) == nil {
-			b.mu.Lock()
-			defer b.mu.Unlock()
-			b.fireLocked(e, aborted, nil)
+			b.fire(e, aborted, nil)
 		}
 	})
 }

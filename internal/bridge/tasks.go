@@ -33,8 +33,8 @@ func (b *Bridge) Await(ctx context.Context, id task.ID, enough func(*task.Task) 
 		t, decided, written, changed := e.stored, e.decided, e.stream.String(), e.changed.wait()
 		b.mu.Unlock()
 		switch {
-		case t == nil && decided.Phase == task.PhaseDone:
-			return decided, nil // it could not be recorded, so nothing was done for it
+		case t == nil && !decided.Kind.IsTurn() && decided.Reason == fault.JournalFailed:
+			return decided, nil // the call could not be recorded, so nothing was done for it
 		case t != nil && (t.Phase == task.PhaseDone || enough != nil && enough(t)):
 			whole, err := b.whole(t)
 			return withText(whole, written), err

@@ -42,8 +42,7 @@ type world struct {
 	// untrusted holds the senders whose trust is revoked, and banned those who are not served at all.
 	untrusted, banned map[string]bool
 	// onWrite may fail or stall a write. It calls apply to let it reach the disk.
-	onWrite  func(batch journal.Batch, apply func() error) error
-	readsErr error
+	onWrite storetest.WriteHook
 	// onDeliver decides a try at delivery.
 	onDeliver func(task.Attempt) task.Receipt
 	runTime   func() time.Duration
@@ -70,6 +69,7 @@ type gatewayRun struct {
 // process is what one bridge sees. Once it has crashed, nothing that it does has any effect.
 type process struct {
 	*world
+	store   *storetest.Faulty
 	crashed bool
 }
 
@@ -96,9 +96,10 @@ func delivered(task.Attempt) task.Receipt { return task.Receipt{Delivery: task.D
 func diskFull(journal.Batch, func() error) error { return errDiskFull }
 
 func (w *world) start() {
-	w.process = &process{world: w}
+	w.process = &process{world: w, store: storetest.NewFaulty(w.disk)}
+	w.process.store.OnWrite(w.process.write)
 	w.Bridge = bridge.New(bridge.Options{
-		Store: store{w.disk, w.process}, Limits: w.limits, Observer: metrics.New(), Log: w.log, LogText: true,
+		Store: w.process.store, Limits: w.limits, Observer: metrics.New(), Log: w.log, LogText: true,
 	})
 	if err := w.Start(agent{w.process}, []task.Connector{network{w.process}}); err != nil {
 		w.t.Fatal(err)
@@ -208,39 +209,23 @@ func (w *world) want(what string, got any, want string) {
 	}
 }
 
-type store struct {
-	journal.Store
-	*process
-}
-
-func (s store) Close() error { return nil }
-
-func (s store) Write(batch journal.Batch) error {
-	var onWrite func(journal.Batch, func() error) error
-	s.set(func() { onWrite = s.onWrite })
-	apply := func() (err error) {
-		err = errors.New("the process is dead")
-		s.set(func() {
-			if !s.crashed {
-				err = s.Store.Write(batch)
-			}
-		})
-		return err
-	}
-	if onWrite == nil {
+// write is the process's way to the disk.
+func (p *process) write(batch journal.Batch, apply func() error) error {
+	var onWrite storetest.WriteHook
+	p.set(func() { onWrite = p.onWrite })
+	applyIfAlive := func() error {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.crashed {
+			return errors.New("the process is dead")
+		}
 		return apply()
 	}
-	return onWrite(batch, apply)
-}
-
-func (s store) Get(id task.ID) (t task.Task, err error) {
-	if s.set(func() { err = s.readsErr }); err != nil {
-		return t, err
+	if onWrite == nil {
+		return applyIfAlive()
 	}
-	return s.Store.Get(id)
+	return onWrite(batch, applyIfAlive)
 }
-
-func (s store) List(query journal.Query) ([]task.Task, error) { return s.Store.List(query) }
 
 type agent struct{ *process }
 

@@ -201,7 +201,7 @@ func (b *Bridge) refuseUnwrittenLocked(e *entry) {
 	})
 	b.stopLocked(e, cause)
 	if t.Kind == task.Post {
-		b.giveUpLocked(e, task.Dropped, cause)
+		b.withdrawLocked(e, cause)
 	}
 	e.changed.broadcast()
 }

@@ -95,10 +95,10 @@ func TestAJournalThatCannotBeReadForAWhileLosesNothing(t *testing.T) {
 	inWorld(t, nil, func(w *world) {
 		w.send("a", "answered meanwhile")
 		w.pass(50 * time.Second)
-		w.set(func() { w.readsErr = errors.New("the file is not mapped") })
+		w.process.store.FailReads(errors.New("the file is not mapped"))
 		w.send("a", "started meanwhile")
 		w.pass(20 * time.Second)
-		w.set(func() { w.readsErr = nil })
+		w.process.store.FailReads(nil)
 		w.pass(3 * time.Minute)
 		w.want("both", []string{w.describe(1), w.describe(2)}, "[done completed delivered done completed delivered]")
 	})
