@@ -1,8 +1,6 @@
 package main
 
 import (
-	"errors"
-
 	"github.com/spf13/cobra"
 
 	"github.com/sideclaw/sideclaw/internal/cli/setup"
@@ -10,19 +8,7 @@ import (
 )
 
 func initCommand(options *config.Options) *cobra.Command {
-	// Each of these flags stands for a variable, and is checked like it.
-	settings := []struct{ flag, variable, usage string }{
-		{"agent-name", "SOCIETY_AI_AGENT_NAME", "the agent's `name` on the hub"},
-		{"hub-url", "SOCIETY_AI_HUB_URL", "the `URL` of a hub other than Society AI's own"},
-		{"visibility", "SOCIETY_AI_VISIBILITY", "`who` may find the agent on the hub: private (the default), shared or public"},
-		{"trusted-users", "SOCIETY_AI_TRUSTED_USERS", "hub user `ids` that get your own agent, separated by commas"},
-		{"relay-url", "ARP_RELAY_URL", "the relay's `URL`"},
-		{"relay-agent", "ARP_AGENT_ID", "the agent's `name` on the relay"},
-		{"trusted-channels", "ARP_TRUSTED_CHANNELS", "relay channel `ids` that get your own agent, separated by commas"},
-		{"guest-model", "SIDECLAW_GUEST_MODEL", "the `provider/model` that the guest runs, on OpenClaw's built-in runtime"},
-		{"port", "SOCIETY_AI_API_PORT", "the API's `port` (default 19791, or the next free one)"},
-	}
-	asked := setup.Options{Given: map[string]string{}}
+	var asked setup.Options
 	command := &cobra.Command{
 		Use:   "init",
 		Short: "Set sideclaw and OpenClaw up",
@@ -35,30 +21,19 @@ func initCommand(options *config.Options) *cobra.Command {
 			"  sideclaw init --openclaw-only --yes",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			for _, setting := range settings {
-				if value, _ := command.Flags().GetString(setting.flag); value != "" {
-					asked.Given[setting.variable] = value
-				}
-			}
-			asked.ConfigPath, asked.StateDir = options.ConfigPath, options.StateDir
-			asked.In, asked.Out = command.InOrStdin(), command.OutOrStdout()
-			err := setup.Run(command.Context(), asked)
-			problems, _ := errors.AsType[config.Problems](err)
-			for i, problem := range problems {
-				for _, setting := range settings {
-					if problem.Where == setting.variable && asked.Given[setting.variable] != "" {
-						problems[i].Where = "--" + setting.flag
-					}
-				}
-			}
-			return err
+			asked.Sources, asked.In, asked.Out = *options, command.InOrStdin(), command.OutOrStdout()
+			return setup.Run(command.Context(), asked)
 		},
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.BoolVarP(&asked.Yes, "yes", "y", false, "ask nothing, and make the changes")
-	for _, setting := range settings {
-		flags.String(setting.flag, "", setting.usage)
+	for _, section := range config.Table(options.Networks) {
+		for _, row := range section.Table {
+			if row.Usage != "" {
+				settingFlag(command, options, row.Flag, row.Usage)
+			}
+		}
 	}
 	flags.BoolVar(&asked.Register, "register", false, "create the agent on the hub")
 	flags.StringVar(&asked.Description, "description", "", "what the agent does, for --register")
@@ -68,4 +43,12 @@ func initCommand(options *config.Options) *cobra.Command {
 	flags.StringVar(&asked.SkillDir, "skill-dir", "", "only write the skill, to society-ai in this `folder`; needs no OpenClaw")
 	_ = command.MarkFlagDirname("skill-dir")
 	return command
+}
+
+// settingFlag adds the flag of a row of the settings' table. The row checks its value.
+func settingFlag(command *cobra.Command, options *config.Options, name, usage string) {
+	command.Flags().Func(name, usage, func(value string) error {
+		options.Flags[name] = value
+		return nil
+	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sideclaw/sideclaw/connectors"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/version"
@@ -43,7 +44,7 @@ func rootCommand() *cobra.Command {
 		Version:      version.String(),
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	options := &config.Options{}
+	options := &config.Options{Flags: map[string]string{}, Networks: connectors.Networks()}
 	root.PersistentFlags().StringVar(&options.ConfigPath, "config", "", "sideclaw's own settings file (default <state-dir>/config.json5)")
 	root.PersistentFlags().StringVar(&options.StateDir, "state-dir", "", "the state folder (default ~/.sideclaw)")
 	_ = root.MarkPersistentFlagFilename("config")

@@ -13,7 +13,6 @@ import (
 )
 
 func serveCommand(options *config.Options) *cobra.Command {
-	var port int
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the sidecar",
@@ -21,9 +20,6 @@ func serveCommand(options *config.Options) *cobra.Command {
 			"what is left resumes at the next start.",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if command.Flags().Changed("port") {
-				options.Port = &port
-			}
 			settings, err := config.Load(*options)
 			if err != nil {
 				return err
@@ -40,15 +36,15 @@ func serveCommand(options *config.Options) *cobra.Command {
 			return running.Stop(ctx)
 		},
 	}
-	command.Flags().StringVar(&options.Host, "host", "", "the address to listen on (default 127.0.0.1)")
-	command.Flags().IntVar(&port, "port", config.DefaultPort, "the API's port; the default moves up when it is taken")
+	settingFlag(command, options, "host", "the `address` to listen on (default 127.0.0.1)")
+	settingFlag(command, options, "port", "the API's `port` (default 19791, which moves up when it is taken)")
 	return command
 }
 
 // newLogger's handlers both escape control characters, so remote text cannot forge a line.
 func newLogger(settings config.Log) *slog.Logger {
 	options := &slog.HandlerOptions{Level: settings.Level}
-	if settings.Format == "text" || settings.Format == "" && term.IsTerminal(int(os.Stderr.Fd())) {
+	if settings.Format == "text" || settings.Format == "auto" && term.IsTerminal(int(os.Stderr.Fd())) {
 		return slog.New(slog.NewTextHandler(os.Stderr, options))
 	}
 	return slog.New(slog.NewJSONHandler(os.Stderr, options))

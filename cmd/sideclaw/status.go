@@ -42,16 +42,8 @@ func (c *cli) printStatus(status *pb.GetStatusResponse) {
 		links = append(links, row)
 	}
 	link("OpenClaw", status.Gateway.GetStatus(), "version", status.Gateway.GetVersion())
-	if status.Hub.GetConfigured() {
-		link("Hub", status.Hub.Status, "as", status.Agent)
-	} else {
-		link("Hub", "not configured", "", "")
-	}
-	for _, relay := range status.Relays {
-		link("Relay "+relay.Account, relay.Status, "as", relay.Agent)
-	}
-	if len(status.Relays) == 0 {
-		link("Relay", "not configured", "", "")
+	for _, network := range status.Links {
+		link(network.Title, network.Status, "as", network.Agent)
 	}
 	c.out.Table(links...)
 

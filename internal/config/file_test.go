@@ -1,7 +1,6 @@
-package config
+package config_test
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -9,28 +8,28 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/sideclaw/sideclaw/internal/config"
 )
 
 func TestRewriteKeepsEverything(t *testing.T) {
 	home := t.TempDir()
 	options := world{ownFile: fullFile, ".sideclaw/key": "k", "RELAY": "r"}.options(t, home)
 	path := filepath.Join(home, ownFile)
-	file, err := ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
+	draft := config.Gather(options, nil)
+	file := draft.File
+	if len(draft.Problems) > 0 || !file.Equal(draft.Saved) {
+		t.Errorf("%v\n%s", draft.Problems, cmp.Diff(draft.Saved, file))
 	}
-	if file.Relays["default"].Token != "${RELAY}" || file.Hub.APIKeyFile != "key" || file.API.Port.Text != "5" {
+	if file.Get([]string{"relays", "default"}, "token") != "${RELAY}" || file.Get([]string{"hub"}, "apiKeyFile") != "key" {
 		t.Errorf("not as written: %+v", file)
 	}
 	for range 2 {
-		if err := WriteFile(path, file); err != nil {
+		if err := file.Write(path); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if again, err := ReadFile(path); err != nil || !cmp.Equal(file, again) {
-		t.Errorf("%v\n%s", err, cmp.Diff(file, again))
-	}
-	if s, err := Load(options); err != nil || diff(fullSettings(), s) != "" {
+	if s, err := load(options); err != nil || diff(fullSettings(), s) != "" {
 		t.Errorf("%v\n%s", err, diff(fullSettings(), s))
 	}
 	if backup, err := os.ReadFile(path + ".bak"); string(backup) != fullFile {
@@ -41,16 +40,14 @@ func TestRewriteKeepsEverything(t *testing.T) {
 func TestWriteNewFile(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
 	path := filepath.Join(dir, "config.json5")
-	file, err := ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	file.API.Port, file.Hub.Enabled, file.Guest.Tools = ValueOf(0), ValueOf(false), ValueOf([]string(nil))
-	if err := WriteFile(path, file); err != nil {
+	file := config.File{}
+	file.Set(0, []string{"api"}, "port")
+	file.Set([]string{}, []string{"guest"}, "tools")
+	if err := file.Write(path); err != nil {
 		t.Fatal(err)
 	}
 	data, _ := os.ReadFile(path)
-	if got := strings.Join(strings.Fields(string(data)), ""); got != `{"hub":{"enabled":false},"api":{"port":0},"guest":{"tools":[]}}` {
+	if got := strings.Join(strings.Fields(string(data)), ""); got != `{"api":{"port":0},"guest":{"tools":[]}}` {
 		t.Errorf("wrote %s", got)
 	}
 	if entries, _ := os.ReadDir(dir); len(entries) != 1 {
@@ -68,16 +65,8 @@ func TestWriteNewFile(t *testing.T) {
 	if err := os.Symlink(path, link); err != nil {
 		t.Fatal(err)
 	}
-	err = WriteFile(link, File{})
+	err := config.File{}.Write(link)
 	if data, _ := os.ReadFile(path); err != nil || string(data) != "{}\n" {
 		t.Errorf("writing through a link: %q, %v", data, err)
-	}
-}
-
-func TestReadFileRefusesWhatItWouldDrop(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "config.json5")
-	write(t, path, `{hub: {agentNmae: "demo"}}`)
-	if _, err := ReadFile(path); !strings.Contains(fmt.Sprint(err), "did you mean agentName?") {
-		t.Errorf("got %v", err)
 	}
 }

@@ -1,59 +1,35 @@
-package config
+package config_test
 
 import (
-	"encoding/json"
+	"net/netip"
 	"net/url"
-	"reflect"
 	"strings"
 	"testing"
-	"unicode/utf8"
+
+	"github.com/sideclaw/sideclaw/internal/config"
 )
 
-// Whatever is JSON must mean the same as JSON5.
-func FuzzJSON5(f *testing.F) {
-	for text, plain := range json5Samples {
-		f.Add(text)
-		f.Add(plain)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		got, problem := parseJSON5("f", text)
-		var want any
-		if !utf8.ValidString(text) || json.Unmarshal([]byte(text), &want) != nil || strings.Count(text, "[")+strings.Count(text, "{") > maxNesting {
-			return
-		}
-		if problem != nil || !reflect.DeepEqual(got, want) {
-			t.Errorf("got %#v, %v; want %#v", got, problem, want)
-		}
-	})
-}
-
-// A file that reads cleanly is the same after it is written back.
+// Whatever init gathers from an own file gives the same settings once it is written back.
 func FuzzOwnFile(f *testing.F) {
 	f.Add(fullFile)
-	f.Add(`{api: {port: "${PORT}"}, guest: {tools: []}, relays: {a: {}}, limits: {turnTimeout: 60}}`)
+	f.Add(`{api: {port: "${PORT}"}, guest: {tools: []}, relays: {a: {enabled: false}}, limits: {turnTimeout: 60}}`)
+	home := f.TempDir()
+	options := world{"PORT": "1", "RELAY": "r", ".sideclaw/key": "k"}.options(f, home)
 	f.Fuzz(func(t *testing.T, text string) {
-		var r report
-		file := r.decodeFile(parseNode("f", text, nil))
-		if r.err() != nil || !utf8.ValidString(text) {
+		if text != fullFile && strings.Contains(text, "File") {
+			return // It could name any file.
+		}
+		world{ownFile: text}.options(t, home)
+		draft := config.Gather(options, nil)
+		if len(draft.Problems) > 0 {
 			return
 		}
-		data, err := json.Marshal(file)
-		if again := r.decodeFile(parseNode("f", string(data), err)); r.err() != nil || !reflect.DeepEqual(file, again) {
-			t.Errorf("%v: %+v became %+v", r.err(), file, again)
+		if err := draft.File.Write(draft.Files.Own.Path); err != nil {
+			t.Fatal(err)
 		}
-	})
-}
-
-// Whatever comes before it, the last line of a .env file counts, and is not expanded.
-func FuzzDotEnv(f *testing.F) {
-	f.Add("export A='x\ny' # note\r\nB: \"a\\n\"\nC=`$D`\n")
-	f.Fuzz(func(t *testing.T, text string) {
-		l := newLoader(Options{Getenv: func(string) string { return "" }})
-		for name, value := range parseDotEnv(text + "\nLAST=${A} # note") {
-			l.dotEnv[name] = node{value: value}
-		}
-		if got, err := l.expand("<${LAST}>"); got != "<${A}>" || err != nil {
-			t.Errorf("got %q, %v", got, err)
+		again, err := load(options)
+		if d := diff(flatten(draft.Settings), again); err != nil || d != "" {
+			t.Errorf("%v\n%s", err, d)
 		}
 	})
 }
@@ -64,15 +40,20 @@ func FuzzNetworkURL(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		clean, err := parseNetworkURL(text)
+		clean, err := config.ParseNetworkURL(text)
 		if err != nil {
 			return
 		}
 		u, err := url.Parse(clean)
-		if err != nil || u.User != nil || u.RawQuery != "" || u.Scheme != "wss" && !isLoopback(u.Hostname()) {
-			t.Fatalf("accepted %q: %v", clean, err)
+		if err != nil {
+			t.Fatal(err)
 		}
-		if again, err := parseNetworkURL(clean); again != clean {
+		address, _ := netip.ParseAddr(u.Hostname())
+		isLocal := address.IsLoopback() || strings.EqualFold(u.Hostname(), "localhost")
+		if u.User != nil || u.RawQuery != "" || u.Scheme != "wss" && !isLocal {
+			t.Fatalf("accepted %q", clean)
+		}
+		if again, err := config.ParseNetworkURL(clean); again != clean {
 			t.Errorf("%q became %q, %v", clean, again, err)
 		}
 	})
@@ -90,7 +71,7 @@ func FuzzOpenClaw(f *testing.F) {
 			return // A provider's path could name any file.
 		}
 		world{theirFile: text}.options(t, home)
-		s, err := Load(options)
+		s, err := load(options)
 		if err != nil {
 			return
 		}

@@ -2,132 +2,60 @@ package config
 
 import (
 	"encoding/json"
-	"reflect"
-	"slices"
-	"strings"
+	"maps"
+
+	"github.com/sideclaw/sideclaw/internal/config/source"
 )
 
-// Gather returns an own file that needs neither the variables nor the old
-// plugins' settings: it takes in both, in the order of [Load]. References to
-// variables and secret files stay references, and disabled accounts come along.
-// It fails only if something would be lost by writing that file.
-func Gather(options Options) (File, error) {
+// Draft is an own file that has not been saved yet, and what it amounts to.
+type Draft struct {
+	Settings
+	// Saved is the own file as it is now, and File what it would become.
+	Saved, File File
+	// Found also has the accounts that are turned off.
+	Found []Account
+	// Problems name the place that each wrong value came from.
+	Problems source.Problems
+}
+
+// Gather is [Load] with answers before every other source. It also drafts an own file that needs neither the flags,
+// the variables nor the old plugins' settings. References to variables and secret files stay references, and
+// disabled accounts come along. Writing that file may lose something if a problem has no Setting.
+func Gather(options Options, answers File) Draft {
 	l := newLoader(options)
-	if own := l.readOwn(l.stateDir()); !own.Exists {
-		l.report = report{} // a named file is about to be made
-	}
-	l.readOpenClaw()
-	var file File
-	l.gather(&file.Hub, true, l.own.get("hub"), only(l.hubPlugin(), "apiKey", "agentName", "hubUrl", "apiUrl"))
-	l.gather(&file.API, true, l.own.get("api"))
-	l.gather(&file.Guest, true, l.own.get("guest"))
-	l.gather(&file.Limits, true, l.own.get("limits"))
-	l.gather(&file.Log, true, l.own.get("log"))
-	l.gather(&file.Gateway, true, l.own.get("gateway"))
-	// A copy of the secret that openclaw.json holds would go stale.
-	if given := l.peek(l.env("OPENCLAW_GATEWAY_TOKEN")); given != "" && l.openclaw.get("gateway", "auth", "token").value == given {
-		file.Gateway.Token = ""
-	}
-
-	own, channel := l.own.get("relays"), l.openclaw.get("channels", "arp")
-	names := slices.Concat(own.keys(), channel.get("accounts").keys())
-	if l.hasEnvAccount() {
-		names = append(names, EnvAccount)
-	}
-	if len(names) > 0 {
-		file.Relays = map[string]RelayFile{}
-	}
-	for _, name := range names {
-		var relay RelayFile
-		plugin := channel.get("accounts", name)
-		l.gather(&relay, name == EnvAccount, own.get(name), only(plugin, "relayUrl", "token", "agentId", "agentUuid", "channels"))
-		if !own.get(name, "enabled").isSet() && (!l.isEnabled(plugin.get("enabled")) || !l.isEnabled(channel.get("enabled"))) {
-			relay.Enabled = ValueOf(name == EnvAccount && l.hasEnvAccount())
-		}
-		file.Relays[name] = relay
-	}
-	return file, l.err()
+	l.draft = &Draft{Saved: File{}, File: File{}}
+	l.draft.Settings = l.load(answers)
+	saved, _ := l.Plain(l.own, false).(map[string]any)
+	maps.Copy(l.draft.Saved, saved)
+	l.draft.Problems = l.Problems
+	return *l.draft
 }
 
-// only leaves an object just these keys.
-func only(n node, keys ...string) node {
-	fields := object{}
-	for _, key := range keys {
-		fields[key] = n.get(key)
+// gather copies the given values of a section to the draft, if there is one.
+func (l *loader) gather(section Section, choices []choice) {
+	if l.draft == nil {
+		return
 	}
-	n.value = fields
-	return n
-}
-
-// gather fills a section of a File from the first source that has each setting.
-func (l *loader) gather(section any, withVariables bool, sources ...node) {
-	dst := reflect.ValueOf(section).Elem()
-	fields := slices.Collect(dst.Type().Fields())
-	if withVariables {
-		variables := object{}
-		for _, field := range fields {
-			variables[keyOf(field)] = l.asWritten(field.Tag.Get("env"))
+	for i, row := range section.Table {
+		c, key := &choices[i], row.Key
+		// A copy of the secret that openclaw.json holds would go stale.
+		isCopy := c.Key == gatewayTokenVariable && l.Peek(c.Node) == l.inOpenClaw("gateway.auth.token").Value
+		if !c.isGiven() || isCopy && c.Broken == nil {
+			continue
 		}
-		sources = slices.Insert(sources, 0, node{value: variables})
-	}
-	for i, field := range fields {
-		key := keyOf(field)
-		for _, source := range sources {
-			if first(source.get(key), source.get(partner(key))).isSet() {
-				l.decode(l.withoutRef(source.get(key)), dst.Field(i))
-				break
+		if c.isFile {
+			key += "File"
+		}
+		// From here on the value is read as it will be from the file.
+		if c.Literal && c.Broken == nil {
+			text := l.Peek(c.Node)
+			if c.isFile || row.Value.isPath {
+				text = l.Path(c.Node)
 			}
+			c.Value, c.Literal = source.Escape(text), false
 		}
-	}
-}
-
-// partner is the key that makes one setting together with key.
-func partner(key string) string {
-	switch bare, isFile := strings.CutSuffix(key, "File"); {
-	case isFile:
-		return bare
-	case key == "hubUrl":
-		return "apiUrl"
-	case key == "apiUrl":
-		return "hubUrl"
-	}
-	return key + "File"
-}
-
-// asWritten is a variable's value as a file would have to hold it.
-func (l *loader) asWritten(variable string) node {
-	n := l.env(variable)
-	value := l.peek(n)
-	if strings.HasSuffix(variable, "_FILE") {
-		value = l.path(n)
-	}
-	return node{value: variableUse().ReplaceAllString(value, "$$$0")}
-}
-
-// withoutRef puts text in the place of one of OpenClaw's secret references,
-// or nothing if it cannot be followed.
-func (l *loader) withoutRef(n node) node {
-	if _, isRef := n.value.(object); !isRef || n.file == l.own.file {
-		return n
-	}
-	if id := l.peek(n.get("id")); l.peek(n.get("source")) == "env" && isVariableName(id) {
-		return node{value: "${" + id + "}"}
-	}
-	var value string
-	if fetch, err := l.refFetcher(n); err == nil {
-		value, _ = fetch()
-	}
-	return node{value: trim(value)}
-}
-
-// useDraft reads Options.Draft as if it were the file at path.
-func (l *loader) useDraft(path string) {
-	data, err := json.Marshal(l.options.Draft)
-	l.own = parseNode(path, string(data), err)
-	l.drafted = map[string]bool{}
-	for _, section := range []any{HubFile{}, RelayFile{}, GatewayFile{}, APIFile{}, GuestFile{}, LimitsFile{}, LogFile{}} {
-		for field := range reflect.TypeOf(section).Fields() {
-			l.drafted[field.Tag.Get("env")] = true
+		if written := l.WithoutRef(c.Node); written.IsSet() {
+			l.draft.File.Set(l.Plain(written, false), section.Path, key)
 		}
 	}
 }
@@ -142,37 +70,8 @@ type OpenClaw struct {
 
 // ReadOpenClaw reads all of openclaw.json, for the commands that set OpenClaw up.
 func ReadOpenClaw(options Options) (OpenClaw, error) {
-	l := newLoader(options)
-	l.readOpenClaw()
-	data, _ := json.Marshal(l.plain(l.openclaw))
-	return OpenClaw{data, l.openclawPath}, l.err()
-}
-
-func (l *loader) plain(n node) any {
-	if n.broken != nil {
-		l.add(*n.broken)
-	}
-	switch value := n.value.(type) {
-	case object:
-		fields := make(map[string]any, len(value))
-		for key, field := range value {
-			fields[key] = l.plain(field)
-		}
-		return fields
-	case []node:
-		items := make([]any, len(value))
-		for i, item := range value {
-			items[i] = l.plain(item)
-		}
-		return items
-	case string:
-		if text, err := l.expand(value); err == nil {
-			return text
-		}
-	case float64:
-		if _, err := json.Marshal(value); err != nil {
-			return nil // JSON5 has Infinity and NaN
-		}
-	}
-	return n.value
+	r := source.NewReader(options.Getenv)
+	r.ReadOpenClaw()
+	data, _ := json.Marshal(r.Plain(r.OpenClaw, true))
+	return OpenClaw{data, r.OpenClawPath}, r.Problems.Err()
 }

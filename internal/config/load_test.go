@@ -1,4 +1,4 @@
-package config
+package config_test
 
 import (
 	"log/slog"
@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/secret"
 )
 
@@ -28,21 +29,23 @@ const fullFile = `{
   log: {level: "debug", format: "json", messageText: true},
 }`
 
-func fullSettings() Settings {
-	return Settings{
-		Hub: &Hub{
+func fullSettings() loaded {
+	return loaded{
+		Hub: &config.Hub{
 			APIKey: secret.Literal("k"), AgentName: "demo", Visibility: "public",
 			URL: "ws://127.0.0.1:1/socket", APIURL: "http://127.0.0.1:2", TrustedUsers: []string{"u1", "u2"},
 		},
-		Relays: []Relay{{
+		Relays: []config.Relay{{
 			Account: "default", URL: "ws://localhost:3", Token: secret.Literal("r"), AgentID: "Demo", AgentUUID: someUUID,
 			Channels: []string{someUUID, "General"}, TrustedChannels: []string{"a", "b"}, JoinUnasked: true,
 		}},
-		Gateway: Gateway{URL: "ws://gateway.test:4", Token: secret.Literal("gw"), Agent: "main"},
-		API:     API{Host: "0.0.0.0", Port: 5, PortIsExplicit: true, Secret: secret.Literal(longSecret), RequireToken: true, TelemetryAddress: ":6"},
-		Guest:   Guest{Agent: "visitor", Tools: []string{"web_search"}, Skills: []string{"weather"}, Model: "acme/small-1", MayDelegate: true},
-		Limits:  Limits{ConcurrentTurns: 7, QueuedTasks: 8, TurnTimeout: 90 * time.Second, DelegationsPerDay: 9},
-		Log:     Log{Level: slog.LevelDebug, Format: "json", MessageText: true},
+		Settings: config.Settings{
+			Gateway: config.Gateway{URL: "ws://gateway.test:4", Token: secret.Literal("gw"), Agent: "main"},
+			API:     config.API{Host: "0.0.0.0", Port: 5, PortIsExplicit: true, Secret: secret.Literal(longSecret), RequireToken: true, TelemetryAddress: ":6"},
+			Guest:   config.Guest{Agent: "visitor", Tools: []string{"web_search"}, Skills: []string{"weather"}, Model: "acme/small-1", MayDelegate: true},
+			Limits:  config.Limits{ConcurrentTurns: 7, QueuedTasks: 8, TurnTimeout: 90 * time.Second, DelegationsPerDay: 9},
+			Log:     config.Log{Level: slog.LevelDebug, Format: "json", MessageText: true},
+		},
 	}
 }
 
@@ -82,30 +85,46 @@ func TestNothingConfigured(t *testing.T) {
 		"hub disabled":   {ownFile: `{hub: {enabled: false}}`, theirFile: hubPlugin(`{apiKey: "${UNSET}"}`)},
 		"no home":        {"HOME": "", "SIDECLAW_STATE_DIR": t.TempDir()},
 	} {
-		if d := diff(Defaults(), w.load(t)); d != "" {
+		if d := diff(loaded{Settings: config.Defaults()}, w.load(t)); d != "" {
 			t.Errorf("%s (-want +got):\n%s", name, d)
 		}
 	}
 }
 
+func TestDefaults(t *testing.T) {
+	got := config.Defaults()
+	want := config.Settings{
+		API:     config.API{Host: "127.0.0.1", Port: 19791, LocalUsers: got.API.LocalUsers},
+		Gateway: config.Gateway{URL: "ws://127.0.0.1:18789"},
+		Guest:   config.Guest{Agent: "guest"},
+		Limits: config.Limits{
+			ConcurrentTurns: 6, QueuedTasks: 10_000, TurnTimeout: 10 * time.Minute, GuestTurnsPerDay: 5000, DelegationsPerDay: 200,
+		},
+		Log: config.Log{Format: "auto"},
+	}
+	if d := diff(want, got); d != "" {
+		t.Error(d)
+	}
+}
+
 func TestPortPrecedence(t *testing.T) {
 	w := world{}
-	check := func(flag *int, port int, explicit bool) {
+	check := func(flag string, port int, explicit bool) {
 		t.Helper()
 		options := w.options(t, t.TempDir())
-		options.Port = flag
-		if s, err := Load(options); err != nil || s.API.Port != port || s.API.PortIsExplicit != explicit {
+		options.Flags = map[string]string{"port": flag}
+		if s, err := config.Load(options); err != nil || s.API.Port != port || s.API.PortIsExplicit != explicit {
 			t.Errorf("got %d, explicit %v, %v; want %d, %v", s.API.Port, s.API.PortIsExplicit, err, port, explicit)
 		}
 	}
-	check(nil, DefaultPort, false)
+	check("", 19791, false)
 	w[theirFile] = hubPlugin(`{apiPort: 1}`)
-	check(nil, 1, false)
+	check("", 1, false)
 	w[ownFile] = `{api: {port: 19791}}`
-	check(nil, DefaultPort, true)
+	check("", 19791, true)
 	w["SOCIETY_AI_API_PORT"] = "3"
-	check(nil, 3, true)
-	check(new(0), 0, true)
+	check("", 3, true)
+	check("0", 0, true)
 }
 
 func TestHubURLs(t *testing.T) {
@@ -135,18 +154,18 @@ func TestRelayAccounts(t *testing.T) {
 		b: {relayUrl: "wss://relay.test", token: "tb", agentId: "b", channels: ["x"]},
 		a: {relayUrl: "wss://relay.test", token: "ta", agentId: "a"},
 		off: {enabled: false, token: "${UNSET}"}}`
-	a := Relay{Account: "a", URL: "wss://relay.test", Token: secret.Literal("ta"), AgentID: "a"}
-	b := Relay{Account: "b", URL: "wss://relay.test", Token: secret.Literal("tb"), AgentID: "b", Channels: []string{"x"}}
+	a := config.Relay{Account: "a", URL: "wss://relay.test", Token: secret.Literal("ta"), AgentID: "a"}
+	b := config.Relay{Account: "b", URL: "wss://relay.test", Token: secret.Literal("tb"), AgentID: "b", Channels: []string{"x"}}
 	mixed := b
 	mixed.Token, mixed.Channels = secret.Literal("own"), nil
 	for name, c := range map[string]struct {
 		channel, own string
-		want         []Relay
+		want         []config.Relay
 	}{
-		"sorted":          {accounts, ``, []Relay{a, b}},
-		"value by value":  {accounts, `a: {enabled: false}, b: {token: "own", channels: []}`, []Relay{mixed}},
+		"sorted":          {accounts, ``, []config.Relay{a, b}},
+		"value by value":  {accounts, `a: {enabled: false}, b: {token: "own", channels: []}`, []config.Relay{mixed}},
 		"channel off":     {`enabled: false, ` + accounts, `b: {joinUnasked: true}`, nil},
-		"own file has it": {`enabled: false, ` + accounts, `a: {enabled: true}`, []Relay{a}},
+		"own file has it": {`enabled: false, ` + accounts, `a: {enabled: true}`, []config.Relay{a}},
 	} {
 		got := world{theirFile: `{channels: {arp: {` + c.channel + `}}}`, ownFile: `{relays: {` + c.own + `}}`}.load(t).Relays
 		if d := diff(c.want, got); d != "" {
@@ -157,7 +176,7 @@ func TestRelayAccounts(t *testing.T) {
 
 func TestSecretFilesAreReadAgain(t *testing.T) {
 	home := t.TempDir()
-	s, err := Load(world{
+	s, err := config.Load(world{
 		"SIDECLAW_API_SECRET_FILE": "~/api", "api": longSecret, "vault": `{"token": "old"}`,
 		theirFile: `{gateway: {auth: {token: {source: "file", provider: "p", id: "/token"}}}, secrets: {providers: {p: {path: "~/vault"}}}}`,
 	}.options(t, home))
@@ -183,21 +202,21 @@ func TestPaths(t *testing.T) {
 		"SIDECLAW_STATE_DIR": "~/state", "state/config.json5": `{api: {tlsCertFile: "cert", tlsKeyFile: "~/key"}, log: 1}`,
 		"state/cert": "c", "key": "k", "OPENCLAW_HOME": "~/service",
 	}.options(t, home)
-	s, err := Load(options)
+	s, err := config.Load(options)
 	if err == nil {
 		t.Error("a wrong setting was accepted")
 	}
-	want := Files{
-		Own:              Path{filepath.Join(home, "state", "config.json5"), true},
-		OpenClaw:         Path{filepath.Join(home, "service", theirFile), false},
-		OpenClawStateDir: Path{filepath.Join(home, "service", ".openclaw"), false},
+	want := config.Files{
+		Own:              config.Path{filepath.Join(home, "state", "config.json5"), true},
+		OpenClaw:         config.Path{filepath.Join(home, "service", theirFile), false},
+		OpenClawStateDir: config.Path{filepath.Join(home, "service", ".openclaw"), false},
 	}
 	if s.Files != want || s.API.TLSCertFile != filepath.Join(home, "state", "cert") || s.API.TLSKeyFile != filepath.Join(home, "key") {
 		t.Errorf("partial settings: %+v, %+v", s.Files, s.API)
 	}
 	for flag, want := range map[string]string{"": "state", "~/flag": "flag"} {
 		options.StateDir = flag
-		if dir, err := StateDir(options); err != nil || dir != filepath.Join(home, want) {
+		if dir, err := config.StateDir(options); err != nil || dir != filepath.Join(home, want) {
 			t.Errorf("StateDir(%q) = %q, %v", flag, dir, err)
 		}
 	}

@@ -1,8 +1,10 @@
-package config
+package config_test
 
 import (
 	"path/filepath"
 	"testing"
+
+	"github.com/sideclaw/sideclaw/internal/config"
 )
 
 func auth(fields string) string { return `{gateway: {auth: {` + fields + `}}}` }
@@ -78,7 +80,7 @@ func TestGatewayAddress(t *testing.T) {
 		if c.cert != "" {
 			c.cert = filepath.Join(home, c.cert)
 		}
-		if s, err := Load(c.world.options(t, home)); err != nil || s.Gateway.URL != c.url || s.Gateway.TLSCertFile != c.cert {
+		if s, err := config.Load(c.world.options(t, home)); err != nil || s.Gateway.URL != c.url || s.Gateway.TLSCertFile != c.cert {
 			t.Errorf("%v: got %+v, %v", c.world, s.Gateway, err)
 		}
 	}
@@ -95,9 +97,9 @@ func TestIncludedArraysJoin(t *testing.T) {
 }
 
 func TestOldPlugins(t *testing.T) {
-	on, off := Plugin{Present: true, Enabled: true}, Plugin{Present: true}
+	on, off := config.Plugin{Present: true, Enabled: true}, config.Plugin{Present: true}
 	const both = `entries: {arp: {}, "society-ai": {enabled: true}}`
-	for file, want := range map[string]OldPlugins{
+	for file, want := range map[string]config.OldPlugins{
 		`{}`:                        {},
 		`{channels: {arp: {}}}`:     {ARPChannel: true},
 		`{plugins: {` + both + `}}`: {SocietyAI: on, ARP: on},

@@ -1,10 +1,13 @@
-package config
+package config_test
 
 import (
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/internal/config/source"
 )
 
 func TestProblems(t *testing.T) {
@@ -80,12 +83,12 @@ func TestProblems(t *testing.T) {
 		{chain(10, 1), "more than 10 includes deep"},
 		{chain(9, 10), "past the limit of 1000 includes"},
 		{world{theirFile: strings.Repeat("[", 101)}, "nested more than 100 deep"},
-		{world{ownFile: strings.Repeat(" ", maxFileBytes+1)}, "larger than 2 MiB"},
+		{world{ownFile: strings.Repeat(" ", 2<<20+1)}, "larger than 2 MiB"},
 		{world{theirFile: auth(`token: "` + strings.Repeat("${A}", 3000) + `"`), "A": strings.Repeat("a", 1000)}, "add up to more than 2 MiB"},
 	} {
 		t.Run(c.want, func(t *testing.T) {
-			_, err := Load(c.world.options(t, t.TempDir()))
-			problems, _ := errors.AsType[Problems](err)
+			_, err := config.Load(c.world.options(t, t.TempDir()))
+			problems, _ := errors.AsType[source.Problems](err)
 			want := strings.Split(c.want, "\n")
 			if len(problems) != len(want) || strings.Contains(err.Error(), "s3cr3t") {
 				t.Fatalf("got:\n%v", err)

@@ -9,22 +9,18 @@ import (
 	"github.com/sideclaw/sideclaw/internal/secret"
 )
 
-// DefaultPort is where skill scripts expect the API.
-const DefaultPort = 19791
-
 // Settings is the complete, checked configuration of one sideclaw.
 type Settings struct {
 	// StateDir holds the journal, the device key and the API's address.
 	StateDir string
 	API      API
-	// Hub is nil when no hub is configured.
-	Hub *Hub
-	// Relays holds the enabled accounts, sorted by name.
-	Relays  []Relay
-	Gateway Gateway
-	Guest   Guest
-	Limits  Limits
-	Log     Log
+	// Networks are all that could be configured, and Accounts the enabled accounts on them, in that order.
+	Networks []*Network
+	Accounts []Account
+	Gateway  Gateway
+	Guest    Guest
+	Limits   Limits
+	Log      Log
 	// Files and OldPlugins say what Load found on its way.
 	Files      Files
 	OldPlugins OldPlugins
@@ -144,24 +140,8 @@ type Limits struct {
 // Log says what is logged and how.
 type Log struct {
 	Level slog.Level
-	// Format is "json", "text", or "" for text on a terminal and JSON elsewhere.
+	// Format is "json", "text", or "auto" for text on a terminal and JSON elsewhere.
 	Format string
 	// MessageText adds the start of each message and answer to the log.
 	MessageText bool
-}
-
-// Defaults returns the settings that hold when nothing is configured, apart from StateDir.
-func Defaults() Settings {
-	return Settings{
-		API:     API{Host: "127.0.0.1", Port: DefaultPort, LocalUsers: defaultLocalUsers()},
-		Gateway: Gateway{URL: "ws://127.0.0.1:18789"},
-		Guest:   Guest{Agent: "guest"},
-		Limits: Limits{
-			ConcurrentTurns:   6,
-			QueuedTasks:       10_000,
-			TurnTimeout:       10 * time.Minute,
-			GuestTurnsPerDay:  5_000,
-			DelegationsPerDay: 200,
-		},
-	}
 }

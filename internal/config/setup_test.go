@@ -1,4 +1,4 @@
-package config
+package config_test
 
 import (
 	"os"
@@ -9,6 +9,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/sideclaw/sideclaw/connectors"
+	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/secret"
 )
 
@@ -23,7 +25,7 @@ const (
 // file under the home folder.
 type world map[string]string
 
-func (w world) options(t testing.TB, home string) Options {
+func (w world) options(t testing.TB, home string) config.Options {
 	t.Helper()
 	env := map[string]string{"HOME": home}
 	for key, value := range w {
@@ -36,7 +38,7 @@ func (w world) options(t testing.TB, home string) Options {
 	if env["PWD"] != "" {
 		env["PWD"] = filepath.Join(home, env["PWD"])
 	}
-	return Options{Getenv: func(name string) string { return env[name] }}
+	return config.Options{Getenv: func(name string) string { return env[name] }, Networks: connectors.Networks()}
 }
 
 func write(t testing.TB, path, text string) {
@@ -49,9 +51,34 @@ func write(t testing.TB, path, text string) {
 	}
 }
 
-func (w world) load(t *testing.T) Settings {
+// loaded is the settings, with those of the accounts taken out by type.
+type loaded struct {
+	config.Settings
+	Hub    *config.Hub
+	Relays []config.Relay
+}
+
+func flatten(settings config.Settings) loaded {
+	l := loaded{Settings: settings}
+	for _, account := range settings.Accounts {
+		switch s := account.Settings.(type) {
+		case *Hub:
+			l.Hub = s
+		case *Relay:
+			l.Relays = append(l.Relays, *s)
+		}
+	}
+	return l
+}
+
+func load(options config.Options) (loaded, error) {
+	settings, err := config.Load(options)
+	return flatten(settings), err
+}
+
+func (w world) load(t *testing.T) loaded {
 	t.Helper()
-	s, err := Load(w.options(t, t.TempDir()))
+	s, err := load(w.options(t, t.TempDir()))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -68,9 +95,9 @@ func reveal(s secret.Secret) string {
 
 // diff compares settings, apart from what depends on the home folder.
 func diff(want, got any) string {
-	return cmp.Diff(want, got, cmp.Transformer("reveal", reveal), cmpopts.IgnoreFields(Settings{}, "StateDir", "Files", "OldPlugins"))
+	return cmp.Diff(want, got, cmp.Transformer("reveal", reveal), cmpopts.IgnoreFields(config.Settings{}, "StateDir", "Files", "OldPlugins", "Networks", "Accounts"))
 }
 
-func hubPlugin(config string) string {
-	return `{plugins: {entries: {"society-ai": {config: ` + config + `}}}}`
+func hubPlugin(fields string) string {
+	return `{plugins: {entries: {"society-ai": {config: ` + fields + `}}}}`
 }

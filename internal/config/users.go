@@ -15,31 +15,25 @@ import (
 // noUsers is the value of api.localUsers that admits nobody. A variable cannot hold an empty list.
 const noUsers = "none"
 
-// defaultLocalUsers is root, and this process's own user.
-func defaultLocalUsers() []uint32 {
-	return slices.Compact([]uint32{0, uint32(os.Geteuid())})
-}
-
-func (l *loader) localUsers(api *API, candidates ...node) {
-	given := first(candidates...)
-	if !given.isSet() {
+func (api *API) readLocalUsers(l *loader, given choice) {
+	if !given.IsSet() {
+		api.LocalUsers = slices.Compact([]uint32{0, uint32(os.Geteuid())})
 		// The kubelet sets this variable in every container.
-		api.AdmitGatewayUser = l.getenv("KUBERNETES_SERVICE_HOST") != ""
+		api.AdmitGatewayUser = l.Env("KUBERNETES_SERVICE_HOST").IsSet()
 		return
 	}
-	api.LocalUsers = nil
-	names := l.list(given)
+	names := l.list(given.Node)
 	if len(names) == 0 || len(names) == 1 && strings.EqualFold(names[0], noUsers) {
 		return
 	}
 	if runtime.GOOS != "linux" {
-		l.wrong(given, "works on Linux only; remove it, since callers here use the token in the state folder")
+		l.Wrong(given.Node, "works on Linux only; remove it, since callers here use the token in the state folder")
 		return
 	}
 	for i, name := range names {
 		uid, err := parseUser(name)
 		if err != nil {
-			l.wrong(given, "entry %d %v", i+1, err)
+			l.Wrong(given.Node, "entry %d %v", i+1, err)
 			continue
 		}
 		api.LocalUsers = append(api.LocalUsers, uid)

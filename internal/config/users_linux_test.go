@@ -1,4 +1,4 @@
-package config
+package config_test
 
 import (
 	"fmt"
@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/sideclaw/sideclaw/internal/config"
 )
 
 const usersVariable = "SIDECLAW_API_LOCAL_USERS"
@@ -54,7 +56,7 @@ func TestWrongLocalUsers(t *testing.T) {
 		"none,0":            "must stand alone",
 		"[0]":               "separated by commas",
 	} {
-		_, err := Load(world{usersVariable: value}.options(t, t.TempDir()))
+		_, err := config.Load(world{usersVariable: value}.options(t, t.TempDir()))
 		if got := fmt.Sprint(err); !strings.Contains(got, usersVariable) || !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %s", value, got, want)
 		}

@@ -20,5 +20,5 @@ func TestWithNoLocalUsersThePagesOwnCommandGivesAToken(t *testing.T) {
 	shown := strings.Fields(eval[string](b, "document.querySelector('#sign-in pre').textContent"))
 	token := rig.Must(r.Command(shown[1:]...).Output())(t)
 	b.press(strings.TrimSpace(string(token)), kb.Enter)
-	b.sees("#hub", "Connected")
+	b.sees("#link-hub", "Connected")
 }

@@ -41,7 +41,7 @@ func keepPort(r *rig.Rig) { r.Env["SOCIETY_AI_API_PORT"] = rig.Must(url.Parse(r.
 func TestLinksAndProblems(t *testing.T) {
 	r := rig.Running(t, stage.Options{})
 	b := open(r, r.URL)
-	for _, link := range []string{"#hub", "#relays", "#gateway"} {
+	for _, link := range []string{"#link-hub", "#link-relay", "#gateway"} {
 		b.sees(link, "Connected")
 	}
 	b.sees("#empty", "No tasks yet")
@@ -183,7 +183,7 @@ func TestReconnectsAndCatchesUp(t *testing.T) {
 	port := rig.Must(url.Parse(r.URL))(t).Port()
 	r.Kill()
 	b.sees("#offline", "not answering")
-	b.sees("#hub", "Unknown")
+	b.sees("#link-hub", "Unknown")
 	b.save("offline")
 
 	// On another port, the page misses these changes.
@@ -232,7 +232,7 @@ func TestToken(t *testing.T) {
 	}
 	b.save("token")
 	b.press(" ", token(access.Read), kb.Enter)
-	b.sees("#hub", "Connected")
+	b.sees("#link-hub", "Connected")
 	b.do(chromedp.Reload())
 	b.enter("[name=query]", "weather"+kb.Enter)
 	b.sees("#search output", `lacks the scope "search"`)

@@ -10,7 +10,7 @@ import (
 )
 
 // checkLocalAccess looks at the files that let a local caller in. It runs after the check of the MCP servers.
-func (e *exam) checkLocalAccess() {
+func (e *checker) checkLocalAccess() {
 	dir, api := e.settings.StateDir, e.settings.API
 	for _, name := range []string{access.LocalKeyFile, statedir.TokenFile} {
 		e.checkPrivate("token_exposed", filepath.Join(dir, name), "600")

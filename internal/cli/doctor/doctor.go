@@ -1,4 +1,4 @@
-// Package doctor finds out why a sideclaw does not work, and says how to mend it.
+// Package doctor finds out why a sideclaw does not work, and says how to fix it.
 // It changes no setting and takes no identity on a network.
 package doctor
 
@@ -14,6 +14,7 @@ import (
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/cli/setup"
 	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/internal/config/source"
 	"github.com/sideclaw/sideclaw/internal/fault"
 )
 
@@ -57,8 +58,8 @@ func (r Report) Print(out io.Writer) {
 	}
 }
 
-// exam is one run of the checks.
-type exam struct {
+// checker is one run of the checks.
+type checker struct {
 	ctx      context.Context
 	settings config.Settings
 	// status is nil when no sideclaw answers.
@@ -69,7 +70,7 @@ type exam struct {
 // Run makes every check that it can.
 func Run(ctx context.Context, options config.Options) Report {
 	settings, err := config.Load(options)
-	e := &exam{ctx: ctx, settings: settings}
+	e := &checker{ctx: ctx, settings: settings}
 	e.status, _ = setup.Status(ctx, settings)
 	e.checkSettings(err)
 	// The other checks would only repeat a wrong setting in other words.
@@ -90,30 +91,30 @@ func Run(ctx context.Context, options config.Options) Report {
 	return e.report
 }
 
-func (e *exam) add(level Level, code, remedy, format string, args ...any) {
+func (e *checker) add(level Level, code, remedy, format string, args ...any) {
 	// Peers' words and file names get here, and must not steer a terminal.
 	plain := func(s string) string { return strings.Join(strings.FieldsFunc(s, unicode.IsControl), " ") }
 	e.report = append(e.report, Finding{level, code, plain(fmt.Sprintf(format, args...)), plain(remedy)})
 }
 
-func (e *exam) ok(code, format string, args ...any) { e.add(OK, code, "", format, args...) }
+func (e *checker) ok(code, format string, args ...any) { e.add(OK, code, "", format, args...) }
 
-func (e *exam) fail(p fault.Problem) { e.add(Failure, p.Code, p.Remedy, "%s", p.Message) }
+func (e *checker) fail(p fault.Problem) { e.add(Failure, p.Code, p.Remedy, "%s", p.Message) }
 
-func (e *exam) found(code string) bool {
+func (e *checker) found(code string) bool {
 	return slices.ContainsFunc(e.report, func(f Finding) bool { return f.Code == code })
 }
 
-func (e *exam) checkSettings(err error) {
-	problems, _ := errors.AsType[config.Problems](err)
+func (e *checker) checkSettings(err error) {
+	problems, _ := errors.AsType[source.Problems](err)
 	for _, problem := range problems {
 		e.add(Failure, "settings_wrong", "Correct it there, or run `sideclaw init` if it is a credential; then run `sideclaw doctor` again.", "%v", problem)
 	}
 	switch {
 	case err != nil:
 	// A running sideclaw may have its networks from variables that this shell lacks.
-	case e.settings.Hub == nil && len(e.settings.Relays) == 0 && e.status == nil:
-		e.add(Failure, "no_network", runInit, "neither a hub nor a relay is configured")
+	case len(e.settings.Accounts) == 0 && e.status == nil:
+		e.add(Failure, "no_network", runInit, "no network is configured")
 	default:
 		e.ok("settings", "the settings are valid")
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // checkGuest judges the guest as a running gateway has it.
-func (e *exam) checkGuest(ctx context.Context, gateway *openclaw.Gateway) {
+func (e *checker) checkGuest(ctx context.Context, gateway *openclaw.Gateway) {
 	guest, problems, err := gateway.InspectGuest(ctx)
 	if err != nil {
 		e.add(Failure, "guest_unchecked", "See `openclaw logs`, then run `sideclaw doctor` again.",
@@ -28,7 +28,7 @@ func (e *exam) checkGuest(ctx context.Context, gateway *openclaw.Gateway) {
 }
 
 // checkGuestSettings judges the guest from openclaw.json, as far as no gateway has done so.
-func (e *exam) checkGuestSettings(o *setup.OpenClaw) {
+func (e *checker) checkGuestSettings(o *setup.OpenClaw) {
 	if !e.foundAny("guest", guestpolicy.Unsafe, guestpolicy.ToolsMissing) {
 		e.addGuestProblems(o.Guest().Problems())
 	}
@@ -42,7 +42,7 @@ func (e *exam) checkGuestSettings(o *setup.OpenClaw) {
 }
 
 // addGuestProblems leaves out those that a running sideclaw has reported.
-func (e *exam) addGuestProblems(problems []*guestpolicy.Problem) {
+func (e *checker) addGuestProblems(problems []*guestpolicy.Problem) {
 	for _, problem := range problems {
 		if !e.found(problem.Code) {
 			e.fail(problem.Problem)
@@ -50,7 +50,7 @@ func (e *exam) addGuestProblems(problems []*guestpolicy.Problem) {
 	}
 }
 
-func (e *exam) addExposures(guest *guestpolicy.Guest) {
+func (e *checker) addExposures(guest *guestpolicy.Guest) {
 	for _, exposure := range guest.Exposures() {
 		if exposure.Remedy == "" {
 			e.ok("guest_tool", "%s", exposure)
@@ -63,4 +63,4 @@ func (e *exam) addExposures(guest *guestpolicy.Guest) {
 	}
 }
 
-func (e *exam) foundAny(codes ...string) bool { return slices.ContainsFunc(codes, e.found) }
+func (e *checker) foundAny(codes ...string) bool { return slices.ContainsFunc(codes, e.found) }

@@ -15,25 +15,22 @@ import (
 const checksAtOnce = 32
 
 // checkDaemon passes on what a running sideclaw knows, which is more than a check from outside can see.
-func (e *exam) checkDaemon() {
+func (e *checker) checkDaemon() {
 	status := e.status
 	if status == nil {
 		e.add(Warning, "not_running", "Start it with `sideclaw serve`.", "sideclaw is not running")
 		return
 	}
 	e.ok("running", "sideclaw %s is running on port %d", status.Version, status.Api.GetPort())
-	if status.Hub.GetRegistered() {
-		e.ok("hub", "the hub has registered %s", status.Agent)
-	}
-	for _, relay := range status.Relays {
-		if relay.Status == "connected" {
-			e.ok("relay", "the relay account %s is connected", relay.Account)
+	for _, link := range status.Links {
+		if link.Status == "connected" {
+			e.ok(link.Kind, "%s is connected as %s", link.Title, link.Agent)
 		}
 	}
 	explained := status.AllConnected
 	for _, problem := range status.Problems {
 		level := Failure
-		// Limits that bite are working as they should.
+		// Limits that are reached are working as they should.
 		if strings.Contains(problem.Code, "limit") || slices.Contains([]string{"port_moved", "queue_full", "network_removed"}, problem.Code) {
 			level = Warning
 		}
@@ -49,37 +46,28 @@ func (e *exam) checkDaemon() {
 }
 
 // checkNetworks tries the credentials when no sideclaw is there to say how they fare.
-func (e *exam) checkNetworks() {
+func (e *checker) checkNetworks() {
 	if e.status != nil {
 		return
 	}
-	hub, relays := e.settings.Hub, e.settings.Relays
-	var hubFailure *setup.Failure
-	failures, checks := make([]*setup.Failure, len(relays)), errgroup.Group{}
+	accounts := e.settings.Accounts
+	failures, checks := make([]*setup.Failure, len(accounts)), errgroup.Group{}
 	checks.SetLimit(checksAtOnce)
-	if hub != nil {
-		checks.Go(func() error { hubFailure = setup.CheckHub(e.ctx, *hub); return nil })
-	}
-	for i, relay := range relays {
-		checks.Go(func() error { failures[i] = setup.CheckRelay(e.ctx, relay); return nil })
+	for i, account := range accounts {
+		checks.Go(func() error { failures[i] = setup.CheckAccount(e.ctx, account); return nil })
 	}
 	_ = checks.Wait()
-	if hubFailure != nil {
-		e.fail(hubFailure.Problem)
-	} else if hub != nil {
-		e.ok("hub", "the hub accepts the API key")
-	}
-	for i, failed := range failures {
-		if failed != nil {
-			e.fail(failed.Problem)
+	for i, account := range accounts {
+		if failures[i] != nil {
+			e.fail(failures[i].Problem)
 		} else {
-			e.ok("relay", "the relay accepts the token of the account %s", relays[i].Account)
+			e.ok(account.Network.Kind, "%s accepts the %s", account.Peer(), account.Network.Credential)
 		}
 	}
 }
 
 // checkGateway connects even beside a running sideclaw, whose last look at the guest may be some seconds old.
-func (e *exam) checkGateway() {
+func (e *checker) checkGateway() {
 	if e.status != nil && e.status.Gateway.GetStatus() != "connected" {
 		return
 	}

@@ -20,14 +20,14 @@ import (
 
 const neighbourLimit = 2 * time.Second
 
-func (e *exam) checkPrivate(code, path, mode string) {
+func (e *checker) checkPrivate(code, path, mode string) {
 	if info, err := os.Stat(path); err == nil && path != os.DevNull && setup.OpenToOthers(info) {
 		e.add(Warning, code, "Run `chmod "+mode+" "+skill.Quote(path)+"`.", "other users have access to %s", path)
 	}
 }
 
 // checkState says whether the state folder can be written, and whether a sideclaw that does not answer holds it.
-func (e *exam) checkState() (usable, locked bool) {
+func (e *checker) checkState() (usable, locked bool) {
 	dir := e.settings.StateDir
 	err := os.MkdirAll(dir, 0o700)
 	if err == nil {
@@ -67,7 +67,7 @@ func (e *exam) checkState() (usable, locked bool) {
 	return true, false
 }
 
-func (e *exam) checkPorts() {
+func (e *checker) checkPorts() {
 	if e.status != nil {
 		return // it has its ports, and says if one moved
 	}
@@ -98,7 +98,7 @@ func (e *exam) checkPorts() {
 }
 
 // pluginAnswers reports whether the API's port gives the plugin's status, which lacks sideclaw's additions.
-func (e *exam) pluginAnswers() bool {
+func (e *checker) pluginAnswers() bool {
 	ctx, cancel := context.WithTimeout(e.ctx, neighbourLimit)
 	defer cancel()
 	var status struct {
@@ -112,9 +112,9 @@ func (e *exam) pluginAnswers() bool {
 }
 
 // apiPort is the port that OpenClaw has to call, or 0 if it changes with each start.
-func (e *exam) apiPort() int { return cmp.Or(int(e.status.GetApi().GetPort()), e.settings.API.Port) }
+func (e *checker) apiPort() int { return cmp.Or(int(e.status.GetApi().GetPort()), e.settings.API.Port) }
 
-func (e *exam) pluginIsRunning() {
+func (e *checker) pluginIsRunning() {
 	e.add(Failure, "old_plugin_running", "Run `sideclaw init`, then `openclaw gateway restart`.",
 		"the Society AI plugin is running on port %d, and holds the agent's name", e.settings.API.Port)
 }

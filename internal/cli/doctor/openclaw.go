@@ -10,7 +10,7 @@ import (
 )
 
 // checkOpenClaw compares OpenClaw's files with what init would make of them.
-func (e *exam) checkOpenClaw(options config.Options) {
+func (e *checker) checkOpenClaw(options config.Options) {
 	if file := e.settings.Files.OpenClaw; !file.Exists {
 		e.add(Warning, "openclaw_not_found", "Set OPENCLAW_CONFIG_PATH, or run `sideclaw init --openclaw-only` where OpenClaw is.",
 			"there is no %s, so the MCP servers, the skill and the old plugins were not checked", file.Path)
@@ -22,8 +22,8 @@ func (e *exam) checkOpenClaw(options config.Options) {
 		return
 	}
 	e.checkGuestSettings(o)
-	if setup.Exists(o.GuestWorkspace(), setup.RitualFile) {
-		e.add(Warning, "guest_ritual", runInit, "the guest's workspace has a %s, so it would ask strangers to name it", setup.RitualFile)
+	if setup.Exists(o.GuestWorkspace(), setup.BootstrapFile) {
+		e.add(Warning, "guest_ritual", runInit, "the guest's workspace has a %s, so it would ask strangers to name it", setup.BootstrapFile)
 	}
 	switch edits := o.ServerEdits(e.apiPort(), ""); {
 	case e.apiPort() == 0:
@@ -50,7 +50,7 @@ func list(edits []setup.Edit) string {
 	return strings.Join(shown, "; ")
 }
 
-func (e *exam) checkSkill(o *setup.OpenClaw) {
+func (e *checker) checkSkill(o *setup.OpenClaw) {
 	folder := skill.Folder(o.SkillsDir())
 	moveAway := func(folder string) string { return "`mv " + skill.Quote(folder) + " ~/society-ai.old`" }
 	switch state, err := skill.Check(folder, setup.SkillOptions(e.settings)); {
@@ -75,7 +75,7 @@ func (e *exam) checkSkill(o *setup.OpenClaw) {
 	}
 }
 
-func (e *exam) checkPlugins() {
+func (e *checker) checkPlugins() {
 	old, before := e.settings.OldPlugins, len(e.report)
 	const move = "Run `sideclaw init`, then `openclaw gateway restart`."
 	if old.SocietyAI.Enabled {

@@ -6,10 +6,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/sideclaw/sideclaw/connectors/hub"
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/connectors/openclaw"
-	"github.com/sideclaw/sideclaw/connectors/relay"
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/cli/client"
 	"github.com/sideclaw/sideclaw/internal/config"
@@ -42,18 +40,11 @@ func failure(err error, unreachable fault.Problem) *Failure {
 
 func quiet() *slog.Logger { return slog.New(slog.DiscardHandler) }
 
-// CheckHub tries the API key. Like CheckRelay it opens no socket, so it takes no running client's identity.
-func CheckHub(ctx context.Context, settings config.Hub) *Failure {
-	return failure(hub.New(settings, version.String(), quiet()).Probe(ctx), fault.Problem{
-		Code: "hub_unreachable", Message: "the hub cannot be reached", Remedy: "Check the network. To correct the address, run `sideclaw init --hub-url URL`.",
-	})
-}
-
-// CheckRelay tries an account's token.
-func CheckRelay(ctx context.Context, settings config.Relay) *Failure {
-	return failure(relay.New(settings, quiet()).Probe(ctx), fault.Problem{
-		Code: "relay_unreachable", Message: "the relay of the account " + settings.Account + " cannot be reached",
-		Remedy: "Check the network and the account's relayUrl, then run `sideclaw doctor` again.",
+// CheckAccount tries an account's credentials. It takes no running client's identity.
+func CheckAccount(ctx context.Context, account config.Account) *Failure {
+	return failure(account.Connect(quiet()).Probe(ctx), fault.Problem{
+		Code: account.Network.Kind + "_unreachable", Message: account.Peer() + " cannot be reached",
+		Remedy: "Check the network and the " + account.Network.Kind + "'s address, then run `sideclaw doctor` again.",
 	})
 }
 
@@ -61,7 +52,7 @@ func CheckRelay(ctx context.Context, settings config.Relay) *Failure {
 func CheckGateway(ctx context.Context, settings config.Settings, use func(context.Context, *openclaw.Gateway)) *Failure {
 	device, err := openclaw.LoadDevice(settings.StateDir)
 	if err != nil {
-		return &Failure{Problem: fault.Problem{Code: "device_key", Message: err.Error(), Remedy: "Mend or move " + openclaw.DeviceFile + " in the state folder, then run `sideclaw doctor`."}}
+		return &Failure{Problem: fault.Problem{Code: "device_key", Message: err.Error(), Remedy: "Fix or move " + openclaw.DeviceFile + " in the state folder, then run `sideclaw doctor`."}}
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkLimit)
 	defer cancel()

@@ -10,8 +10,8 @@ import (
 
 const (
 	instructionsFile = "AGENTS.md"
-	// RitualFile makes an agent ask whoever writes first to name it, instead of answering.
-	RitualFile = "BOOTSTRAP.md"
+	// BootstrapFile makes an agent ask whoever writes first to name it, instead of answering.
+	BootstrapFile = "BOOTSTRAP.md"
 	// instructionsTitle marks an AGENTS.md that has the instructions. The owner may reword the rest.
 	instructionsTitle = "# Serving other people through sideclaw"
 	instructions      = instructionsTitle + `
@@ -42,9 +42,9 @@ func Exists(path ...string) bool {
 	return err == nil
 }
 
-// furnish prepares the guest's workspace and loses nothing that is there. OpenClaw fills
+// prepareWorkspace prepares the guest's workspace and loses nothing that is there. OpenClaw fills
 // a workspace that lacks these files from templates written for a private assistant.
-func furnish(workspace string) error {
+func prepareWorkspace(workspace string) error {
 	if err := os.MkdirAll(workspace, 0o700); err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func furnish(workspace string) error {
 			}
 		}
 	}
-	if err := setAside(filepath.Join(workspace, RitualFile)); err != nil || hasInstructions(workspace) {
+	if err := keepAsBackup(filepath.Join(workspace, BootstrapFile)); err != nil || hasInstructions(workspace) {
 		return err
 	}
 	path := filepath.Join(workspace, instructionsFile)
@@ -70,8 +70,8 @@ func furnish(workspace string) error {
 	return os.WriteFile(path, append([]byte(instructions+"\n"), earlier...), 0o600)
 }
 
-// setAside renames a file, if there is one, to its name plus .bak.
-func setAside(path string) error {
+// keepAsBackup renames a file, if there is one, to its name plus .bak.
+func keepAsBackup(path string) error {
 	if err := os.Rename(path, path+".bak"); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -92,7 +92,7 @@ func newPersona(owner, guest string) map[string]string {
 
 // replace writes a private file and keeps the one that was there as .bak.
 func replace(path, content string) error {
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), setAside(path)); err != nil {
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), keepAsBackup(path)); err != nil {
 		return err
 	}
 	return os.WriteFile(path, []byte(content), 0o600)

@@ -5,17 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/sideclaw/sideclaw/connectors/openclaw"
 	"github.com/sideclaw/sideclaw/connectors/openclaw/guestpolicy"
 )
 
-const (
-	guestModelVariable = "SIDECLAW_GUEST_MODEL"
-	noModel            = "none"
-)
+const noModel = "none"
+
+var guestPath = []string{"guest"}
 
 // chooseGuestModel checks guest.model, or offers to set it if the guest needs one. It returns o under the new settings.
 func (s *session) chooseGuestModel(o *OpenClaw) (*OpenClaw, error) {
@@ -23,9 +21,9 @@ func (s *session) chooseGuestModel(o *OpenClaw) (*OpenClaw, error) {
 	if err != nil {
 		return nil, err
 	}
-	if model := s.settings.Guest.Model; model != "" {
+	if model := s.Guest.Model; model != "" {
 		// Without OpenClaw's settings, its providers are unknown.
-		if err := guest.CheckModel(model); err != nil && s.settings.Files.OpenClaw.Exists {
+		if err := guest.CheckModel(model); err != nil && s.Files.OpenClaw.Exists {
 			return nil, fmt.Errorf("guest.model: %w", err)
 		}
 		return o, nil
@@ -34,17 +32,11 @@ func (s *session) chooseGuestModel(o *OpenClaw) (*OpenClaw, error) {
 	if s.modelProblem == nil || !s.canAsk() {
 		return o, nil
 	}
-	model := s.askGuestModel(guest)
-	if model == "" {
+	if !s.askGuestModel(guest) {
 		return o, s.err
 	}
 	s.modelProblem = nil
-	s.Given = maps.Collect(maps.All(s.Given))
-	s.Given[guestModelVariable] = model
-	if err := s.load(); err != nil {
-		return nil, err
-	}
-	return Inspect(s.sources(s.getenv), s.settings)
+	return Inspect(s.Sources, s.Settings)
 }
 
 func modelProblem(problems []*guestpolicy.Problem) *guestpolicy.Problem {
@@ -57,7 +49,7 @@ func modelProblem(problems []*guestpolicy.Problem) *guestpolicy.Problem {
 // gatewaysModelProblem finds what no file shows, such as a stored login to a CLI.
 func (s *session) gatewaysModelProblem() (problem *guestpolicy.Problem) {
 	if s.gatewayIsUp {
-		CheckGateway(s.ctx, s.settings, func(ctx context.Context, gateway *openclaw.Gateway) {
+		CheckGateway(s.ctx, s.Settings, func(ctx context.Context, gateway *openclaw.Gateway) {
 			// A gateway that does not answer is asked again once the edits are made.
 			_, problems, _ := gateway.InspectGuest(ctx)
 			problem = modelProblem(problems)
@@ -66,8 +58,8 @@ func (s *session) gatewaysModelProblem() (problem *guestpolicy.Problem) {
 	return problem
 }
 
-// askGuestModel puts the answer in the draft. It returns "" if the person wants no model.
-func (s *session) askGuestModel(guest *guestpolicy.Guest) string {
+// askGuestModel puts the answer in the draft. It returns false if the person wants no model.
+func (s *session) askGuestModel(guest *guestpolicy.Guest) bool {
 	s.say("\nThe guest's model\n  As it is, %s.", s.modelProblem.Message)
 	s.say("  The guest can have a model of its own, on OpenClaw's built-in runtime. That needs an API key or a local\n" +
 		"  model; a login to a program such as Claude Code is not enough. Your own agent stays as it is.")
@@ -76,16 +68,16 @@ func (s *session) askGuestModel(guest *guestpolicy.Guest) string {
 		if model == noModel || s.err != nil {
 			break
 		}
-		s.draft.Guest.Model = model
+		s.answer(guestPath, "model", model)
 		err := guest.CheckModel(model)
 		if problem := s.problemWith("guest.model"); problem != "" {
 			err = errors.New("guest.model " + problem)
 		}
 		if err == nil {
-			return model
+			return true
 		}
 		s.say("  %v.", err)
 	}
-	s.draft.Guest.Model = ""
-	return ""
+	s.answer(guestPath, "model", nil)
+	return false
 }

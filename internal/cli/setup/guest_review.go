@@ -3,7 +3,6 @@ package setup
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -61,7 +60,7 @@ func (s *session) reviewGuest(p *plan, o *OpenClaw) error {
 }
 
 func (s *session) noteProblem(message, remedy string) {
-	s.notes = append(s.notes, "Left for you: "+message+".\n"+remedy)
+	s.note("Left for you: %s.\n%s", message, remedy)
 }
 
 // noteCredential warns when a model is newly pinned, since the CLI's login no longer serves it.
@@ -71,7 +70,7 @@ func (s *session) noteCredential(p *plan) {
 	}
 	const note = "The guest runs %s on the built-in runtime, with OpenClaw's own credential for it.\n" +
 		"If there is none, add one with `openclaw models auth paste-api-key --agent %s --provider PROVIDER`."
-	s.notes = append(s.notes, fmt.Sprintf(note, s.settings.Guest.Model, s.settings.Guest.Agent))
+	s.note(note, s.Guest.Model, s.Guest.Agent)
 }
 
 // awaitGuest has the gateway itself confirm the guest.
@@ -80,7 +79,7 @@ func (s *session) awaitGuest() {
 	defer cancel()
 	last := errors.New("it did not answer")
 	for link.Sleep(ctx, time.Second/2) {
-		CheckGateway(ctx, s.settings, func(ctx context.Context, gateway *openclaw.Gateway) {
+		CheckGateway(ctx, s.Settings, func(ctx context.Context, gateway *openclaw.Gateway) {
 			if err := gateway.CheckGuest(ctx); err == nil || ctx.Err() == nil {
 				last = err
 			}
@@ -91,11 +90,10 @@ func (s *session) awaitGuest() {
 		}
 		// Only a guest that exists can show this, and no wait changes it.
 		problem, _ := errors.AsType[*guestpolicy.Problem](last)
-		if problem != nil && problem.NeedsModel && s.settings.Guest.Model == "" {
+		if problem != nil && problem.NeedsModel && s.Guest.Model == "" {
 			s.noteProblem(problem.Message, problem.Remedy)
 			return
 		}
 	}
-	s.notes = append(s.notes, "The gateway has not confirmed the guest: "+last.Error()+".\n"+
-		"Run `openclaw gateway restart`, then `sideclaw doctor`.")
+	s.note("The gateway has not confirmed the guest: %v.\nRun `openclaw gateway restart`, then `sideclaw doctor`.", last)
 }

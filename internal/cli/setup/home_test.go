@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sideclaw/sideclaw/connectors"
 	"github.com/sideclaw/sideclaw/internal/cli/setup"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
 	"github.com/sideclaw/sideclaw/internal/test/realclaw"
@@ -86,11 +87,12 @@ func (h home) path(name string) string { return filepath.Join(h.dir, filepath.Fr
 func (h home) openclaw() string        { return h.path(".openclaw/openclaw.json") }
 func (h home) own() string             { return h.path(".sideclaw/config.json5") }
 
-// init runs with the sandbox's hub and a free port, unless the options give variables of their own.
+// init runs with the sandbox's hub and a free port, unless the options give flags of their own.
 func (h home) init(options setup.Options, answers ...string) (string, error) {
-	if options.Given == nil {
-		options.Given = map[string]string{"SOCIETY_AI_HUB_URL": h.Hub.URL(), "SOCIETY_AI_API_PORT": h.port}
+	if options.Sources.Flags == nil {
+		options.Sources.Flags = map[string]string{"hub-url": h.Hub.URL(), "port": h.port}
 	}
+	options.Sources.Networks = connectors.Networks()
 	var out bytes.Buffer
 	options.In, options.Out = strings.NewReader(lines(answers...)), &out
 	err := setup.Run(h.Ctx, options)

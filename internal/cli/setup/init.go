@@ -4,11 +4,9 @@ package setup
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -16,21 +14,20 @@ import (
 	"github.com/sideclaw/sideclaw/connectors/openclaw/guestpolicy"
 	"github.com/sideclaw/sideclaw/internal/cli/skill"
 	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/internal/config/source"
 )
 
 // Options is what init was asked to do. It reads the process's environment, as OpenClaw's command does.
 type Options struct {
-	// ConfigPath and StateDir are the flags of every command.
-	ConfigPath, StateDir string
-	// Given holds the other flags, each under the name of its variable.
-	Given map[string]string
+	// Sources has the flags and the networks.
+	Sources config.Options
 	// Yes asks nothing and accepts the changes.
 	Yes bool
 	// OpenClawOnly leaves out the networks, their credentials and the old plugins.
 	OpenClawOnly bool
 	// SkillDir, if set, gets the skill, and nothing else is done.
 	SkillDir string
-	// Register creates the agent on the hub, with Description.
+	// Register creates the agent on each network that can do so, with Description.
 	Register             bool
 	Description          string
 	CopyPersona, Service bool
@@ -43,10 +40,10 @@ type Options struct {
 type session struct {
 	Options
 	dialog
-	// saved is the own file as it is, draft what it will be, and settings what the draft amounts to.
-	saved, draft config.File
-	settings     config.Settings
-	gatewayIsUp  bool
+	// Draft is what the sources and the answers amount to.
+	config.Draft
+	answers     config.File
+	gatewayIsUp bool
 	// modelProblem is why the guest needs a guest.model that it has not been given.
 	modelProblem *guestpolicy.Problem
 	// notes are what the person still has to do or know at the end.
@@ -55,31 +52,26 @@ type session struct {
 
 // Run sets sideclaw up. Until its plan is accepted it only makes the device key, and registers a name if told to.
 func Run(ctx context.Context, options Options) error {
-	s := &session{Options: options, dialog: dialog{ctx: ctx, in: options.In, lines: bufio.NewScanner(options.In), out: options.Out, unattended: options.Yes}}
+	s := &session{Options: options, answers: config.File{}}
+	s.dialog = dialog{ctx: ctx, in: s.In, lines: bufio.NewScanner(s.In), out: s.Out, unattended: s.Yes}
+	s.Draft = config.Gather(s.Sources, s.answers)
 	if s.SkillDir != "" {
-		return s.onlySkill()
+		return s.onlySkill() // the scripts manage even with wrong settings
 	}
-	var err error
-	if s.draft, err = config.Gather(s.sources(s.getenv)); err != nil {
+	if err := slices.DeleteFunc(slices.Clone(s.Problems), s.canWait).Err(); err != nil {
 		return err
 	}
-	if s.OpenClawOnly {
-		s.leaveOutCredentials()
-	}
-	err = s.load()
-	s.saved, _ = config.ReadFile(s.settings.Files.Own.Path) // Gather has reported its faults
 	s.greet()
 	if !s.OpenClawOnly {
-		err = s.interview()
-	}
-	if err != nil {
-		return s.atSource(err)
+		if err := s.interview(); err != nil {
+			return err
+		}
 	}
 	p, err := s.plan()
 	if err != nil {
 		return err
 	}
-	if err := s.carryOut(p); err != nil {
+	if err := s.apply(p); err != nil {
 		return err
 	}
 	if p.patched && s.gatewayIsUp && !p.guestStaysFaulty {
@@ -93,46 +85,37 @@ func Run(ctx context.Context, options Options) error {
 	return nil
 }
 
-func (s *session) getenv(name string) string { return cmp.Or(s.Given[name], os.Getenv(name)) }
-
-func (s *session) sources(getenv func(string) string) config.Options {
-	return config.Options{ConfigPath: s.ConfigPath, StateDir: s.StateDir, Getenv: getenv}
-}
-
-// load works out the settings from the draft.
-func (s *session) load() (err error) {
-	options := s.sources(s.getenv)
-	options.Draft = &s.draft
-	s.settings, err = config.Load(options)
-	return err
-}
-
-// atSource blames the variable or file that a wrong value of the draft came from.
-func (s *session) atSource(err error) error {
-	problems, _ := errors.AsType[config.Problems](err)
-	_, direct := config.Load(s.sources(s.getenv))
-	originals, _ := errors.AsType[config.Problems](direct)
-	for i, problem := range problems {
-		if at := slices.IndexFunc(originals, func(p config.Problem) bool { return p.Message == problem.Message }); at >= 0 {
-			problems[i] = originals[at]
-			originals = slices.Delete(originals, at, at+1)
+// canWait reports whether a problem is with a value that the interview can replace, or that this run does not use.
+func (s *session) canWait(problem source.Problem) bool {
+	for _, account := range s.Found {
+		section := account.Section()
+		for _, row := range section.Table {
+			if problem.Setting == section.Key(row.Key) {
+				return s.OpenClawOnly || row.Ask.Text != "" && !row.Value.IsList
+			}
 		}
 	}
-	return err
+	return problem.Setting == "gateway.token" || s.OpenClawOnly && problem.Setting == "gateway.url"
 }
 
-// leaveOutCredentials makes a draft that loads without any. It is never written.
-func (s *session) leaveOutCredentials() {
-	s.draft.Hub = config.HubFile{Enabled: config.ValueOf(false)}
-	for name := range s.draft.Relays {
-		s.draft.Relays[name] = config.RelayFile{Enabled: config.ValueOf(false)}
+// answer gives a setting a value, and works out the draft again.
+func (s *session) answer(path []string, key string, value any) {
+	s.answers.Set(value, path, key)
+	s.Draft = config.Gather(s.Sources, s.answers)
+}
+
+// problemWith says what is wrong with a setting of the draft, if anything.
+func (s *session) problemWith(key string) string {
+	for _, problem := range s.Problems {
+		if problem.Setting == key {
+			return problem.Message
+		}
 	}
-	s.draft.Gateway = config.GatewayFile{Agent: s.draft.Gateway.Agent, Token: "unused"}
+	return ""
 }
 
 func (s *session) onlySkill() error {
-	settings, _ := config.Load(s.sources(s.getenv)) // the scripts manage without any
-	found, err := skill.Install(s.SkillDir, SkillOptions(settings))
+	found, err := skill.Install(s.SkillDir, SkillOptions(s.Settings))
 	if found == skill.Changed {
 		s.say("%s", changedSkill(s.SkillDir))
 	} else if err == nil {
@@ -146,12 +129,12 @@ func changedSkill(dir string) string {
 }
 
 func (s *session) greet() {
-	if file := s.settings.Files.OpenClaw; file.Exists {
+	if file := s.Files.OpenClaw; file.Exists {
 		s.say("Found OpenClaw's settings in %s.", file.Path)
 	} else {
 		s.say("Found no OpenClaw settings at %s. If they are elsewhere, set OPENCLAW_CONFIG_PATH.", cmp.Or(file.Path, "~/.openclaw/openclaw.json"))
 	}
-	old := s.settings.OldPlugins
+	old := s.OldPlugins
 	if old.SocietyAI.Enabled {
 		s.say("Found the Society AI plugin, which sideclaw replaces.")
 	}
@@ -166,23 +149,26 @@ func (s *session) checkEnvironment(forService bool) {
 		return
 	}
 	// Both sides are gathered, since that is what makes their forms the same.
-	bare := s.sources(func(name string) string {
-		if slices.Contains(placeVariables, name) || slices.Contains([]string{"HOME", "USERPROFILE", "SIDECLAW_STATE_DIR", "SIDECLAW_CONFIG"}, name) {
+	inShell := s.Sources
+	inShell.Flags = nil
+	bare := inShell
+	kept := append([]string{"HOME", "USERPROFILE", "SIDECLAW_STATE_DIR", "SIDECLAW_CONFIG"}, placeVariables...)
+	bare.Getenv = func(name string) string {
+		if slices.Contains(kept, name) {
 			return os.Getenv(name)
 		}
 		return ""
-	})
-	inShell, _ := config.Gather(s.sources(os.Getenv))
-	if inFile, _ := config.Gather(bare); !sameFile(inShell, inFile) {
-		s.notes = append(s.notes, "A SOCIETY_AI_, ARP_, SIDECLAW_ or OPENCLAW_GATEWAY_ variable of this shell overrides what was saved. Unset it before you start sideclaw.")
 	}
-	if _, err := config.Load(bare); err != nil && forService {
-		s.notes = append(s.notes, "The service will not have this shell's variables. Put these in OpenClaw's .env file:\n"+err.Error())
+	inFile := config.Gather(bare, nil)
+	if !config.Gather(inShell, nil).File.Equal(inFile.File) {
+		s.note("A variable of this shell overrides a setting that was saved. Unset it before you start sideclaw.")
+	}
+	if len(inFile.Problems) > 0 && forService {
+		s.note("The service will not have this shell's variables. Put these in OpenClaw's .env file:\n%v", inFile.Problems)
 	}
 }
 
-func sameFile(a, b config.File) bool {
-	first, _ := json.Marshal(a)
-	second, _ := json.Marshal(b)
-	return bytes.Equal(first, second)
+// note keeps something to say at the end.
+func (s *session) note(format string, args ...any) {
+	s.notes = append(s.notes, fmt.Sprintf(format, args...))
 }

@@ -3,18 +3,28 @@ package setup_test
 import (
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/sideclaw/sideclaw/internal/cli/setup"
+	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
 var yes = setup.Options{Yes: true}
+
+func flags(pairs ...string) config.Options {
+	options := config.Options{Flags: map[string]string{}}
+	for i := 0; i < len(pairs); i += 2 {
+		options.Flags[pairs[i]] = pairs[i+1]
+	}
+	return options
+}
 
 func TestFirstSetUpAsksAgainUntilEachAnswerIsRight(t *testing.T) {
 	h := newHome(t, nil)
@@ -40,7 +50,9 @@ func TestFirstSetUpAsksAgainUntilEachAnswerIsRight(t *testing.T) {
 	if h.Hub.Attempts()+h.Relay.Attempts() != 0 {
 		t.Error("init opened a socket to a network")
 	}
-	if s := h.Settings(); len(s.Hub.TrustedUsers) != 2 || s.Relays[0].TrustedChannels[0] != h.Channel.ID || !s.API.PortIsExplicit {
+	s := h.Settings()
+	hub, relay := s.Accounts[0].Settings.(*config.Hub), s.Accounts[1].Settings.(*config.Relay)
+	if len(hub.TrustedUsers) != 2 || relay.TrustedChannels[0] != h.Channel.ID || !s.API.PortIsExplicit {
 		t.Errorf("the settings are %+v", s)
 	}
 	h.Start().WaitConnected()
@@ -60,7 +72,8 @@ func TestNothingIsWrittenWithoutGoodAnswersAndConsent(t *testing.T) {
 	h.failsUntouched("--yes", setup.Options{}, "y")
 	h.giveHubCredentials()
 	h.failsUntouched("nothing was changed", setup.Options{}, "", "", "n", "n")
-	h.failsUntouched("--trusted-channels", setup.Options{Yes: true, Given: map[string]string{"SOCIETY_AI_HUB_URL": h.Hub.URL(), "ARP_TRUSTED_CHANNELS": "c"}})
+	h.failsUntouched("--trusted-channels", setup.Options{Yes: true, Sources: flags("hub-url", h.Hub.URL(), "trusted-channels", "c")})
+	h.failsUntouched("--visibility: must be", setup.Options{Yes: true, Sources: flags("hub-url", h.Hub.URL(), "visibility", "x")})
 	h.failsUntouched("--service", setup.Options{Yes: true, Service: true, OpenClawOnly: true})
 	for variable, want := range map[string]string{
 		"SOCIETY_AI_API_KEY": "refused the API key", "OPENCLAW_GATEWAY_TOKEN": "refused the token", "ARP_TOKEN": "relayUrl: is missing",
@@ -97,11 +110,11 @@ func TestAScriptRegistersOnceAndItsVariablesAreSaved(t *testing.T) {
 	if _, registered := h.Hub.Claimed(stage.AgentName); !registered || strings.Contains(read(t, h.own()), h.Hub.APIKey()) {
 		t.Errorf("registered: %v; the file: %s", registered, read(t, h.own()))
 	}
-	if key, _ := h.Settings().Hub.APIKey.Reveal(); key != h.Hub.APIKey() {
+	if key, _ := h.Settings().Accounts[0].Settings.(*config.Hub).APIKey.Reveal(); key != h.Hub.APIKey() {
 		t.Error("the key's file was not saved")
 	}
 	// For anyone else the name is taken.
-	_, err := h.init(setup.Options{Yes: true, Register: true, ConfigPath: h.path("other.json5")})
+	_, err := h.init(setup.Options{Yes: true, Register: true, Sources: config.Options{ConfigPath: h.path("other.json5")}})
 	wants(t, fmt.Sprint(err), "already taken")
 }
 
@@ -110,6 +123,14 @@ func TestARefusedSecretOfTheShellIsReplacedAndPointedOut(t *testing.T) {
 	h.giveHubCredentials()
 	t.Setenv("OPENCLAW_GATEWAY_TOKEN", "stale")
 	wants(t, h.mustInit(setup.Options{}, "", "", "n", h.Gateway.Token(), "y"), "The connection works", "Unset it")
+}
+
+func TestARemovedAgentGetsANewKeyAndName(t *testing.T) {
+	h := newHome(t, nil)
+	h.giveHubCredentials()
+	h.Hub.Inject(sandbox.Fault{Times: 1, Status: http.StatusForbidden, Header: http.Header{"X-Society-Agent-Status": {"deleted"}}})
+	out := h.mustInit(setup.Options{}, h.Hub.APIKey(), "", "second", "", "n", "", "", "n", "y")
+	wants(t, out, "give a new key and name", "Registered second on the hub")
 }
 
 func oldPlugins(h home) string {
@@ -124,7 +145,7 @@ func TestAMoveThatFailsHalfWayLosesNothing(t *testing.T) {
 	// The old plugin holds its port, which sideclaw inherits.
 	plugin := rig.Must(net.Listen("tcp", "127.0.0.1:"+h.port))(t)
 	before := read(t, h.openclaw())
-	out, err := h.init(setup.Options{Yes: true, Given: map[string]string{}})
+	out, err := h.init(setup.Options{Yes: true, Sources: flags()})
 	wants(t, fmt.Sprint(err), "refused [config patch --stdin]")
 	wants(t, out, "do not carry over", "It stays off")
 	wants(t, patchIn(t, out), `"channels":{"arp":null}`, `"arp":{"enabled":false},"society-ai":{"enabled":false}`, ":"+h.port+"/mcp/guest")
@@ -145,7 +166,7 @@ func TestOpenClawOnlyNeedsNoCredentialAndPinsAFreePort(t *testing.T) {
 		return `plugins: {entries: {"society-ai": {enabled: false, config: {apiKey: "${UNSET}", apiPort: ` + h.port + `}}}}, channels: {arp: {accounts: {a: {}}}}`
 	})
 	defer rig.Must(net.Listen("tcp", "127.0.0.1:"+h.port))(t).Close()
-	out := h.mustInit(setup.Options{Yes: true, OpenClawOnly: true, Given: map[string]string{}})
+	out := h.mustInit(setup.Options{Yes: true, OpenClawOnly: true, Sources: flags()})
 	wants(t, out, "is taken", "left as it is")
 	var port int
 	if _, err := fmt.Sscanf(strings.Join(strings.Fields(read(t, h.own())), ""), `{"api":{"port":%d}}`, &port); err != nil || strconv.Itoa(port) == h.port {
@@ -218,7 +239,7 @@ func TestWithOpenClawElsewhereOnlyTheOwnFileIsWritten(t *testing.T) {
 	wants(t, h.mustInit(yes), "Found no OpenClaw", "--openclaw-only")
 	h.Start().WaitConnected()
 
-	h.mustInit(setup.Options{SkillDir: h.path("volume"), StateDir: h.path("state")})
+	h.mustInit(setup.Options{SkillDir: h.path("volume"), Sources: config.Options{StateDir: h.path("state")}})
 	wants(t, read(t, h.path("volume/society-ai/local.sh")), h.path("state"))
 	if setup.Exists(h.path(".openclaw")) || setup.Exists(h.path("state")) {
 		t.Error("more than the skill was written")

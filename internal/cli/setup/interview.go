@@ -5,270 +5,242 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"net/http"
 	"slices"
-	"strings"
-
-	"github.com/google/uuid"
 
 	"github.com/sideclaw/sideclaw/connectors/openclaw"
-	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/text"
 )
 
 // interview completes the draft, and checks each credential in it.
 func (s *session) interview() error {
-	if s.draft.Relays == nil {
-		s.draft.Relays = map[string]config.RelayFile{}
-	}
-	// What no answer can mend is reported before the first question.
-	problems, _ := errors.AsType[config.Problems](s.load())
-	if problems = slices.DeleteFunc(problems, isAskedFor); len(problems) > 0 {
-		return problems
-	}
-	hubIsOff := s.settings.Hub == nil && s.draft.Hub.Enabled != config.Value[bool]{}
-	fresh := s.settings.Hub == nil && len(s.draft.Relays) == 0
-	if s.settings.Hub != nil || !hubIsOff && s.canAsk() && s.confirm("\nJoin the Society AI hub?", fresh) {
-		if err := s.askHub(); err != nil {
+	for _, network := range s.Sources.Networks {
+		isHere := func(account config.Account) bool { return account.Network == network }
+		if !slices.ContainsFunc(s.Found, isHere) && s.canAsk() && s.confirm("\n"+network.Invitation, len(s.Accounts) == 0) {
+			s.answer(network.Account(config.DefaultAccount).Section().Path, "enabled", true)
+		}
+		for _, account := range s.Found {
+			// Where there is only one account, its switch was set on purpose and not by a plugin.
+			if !isHere(account) || !account.Enabled && !network.HasAccounts {
+				continue
+			}
+			if err := s.askAccount(account); err != nil {
+				return err
+			}
+		}
+		if err := s.checkFlags(network); err != nil {
 			return err
 		}
 	}
-	if len(s.draft.Relays) == 0 && s.canAsk() && s.confirm("\nJoin an ARP relay?", s.settings.Hub == nil) {
-		s.draft.Relays[config.EnvAccount] = config.RelayFile{Enabled: config.ValueOf(true)}
-	}
-	for _, name := range slices.Sorted(maps.Keys(s.draft.Relays)) {
-		if err := s.askRelay(name); err != nil {
-			return err
-		}
-	}
-	if _, given := s.Given["ARP_TRUSTED_CHANNELS"]; given && s.relay(config.EnvAccount) == nil {
-		return errors.New(`--trusted-channels is for the relay account "default", and there is none; set relays.<account>.trustedChannels in ` + s.settings.Files.Own.Path)
-	}
-	if s.err == nil && s.settings.Hub == nil && len(s.settings.Relays) == 0 {
-		return errors.New("no network was chosen, so nothing was changed; a script gives SOCIETY_AI_API_KEY and --agent-name, " +
-			"or ARP_TOKEN, --relay-url and --relay-agent, or else --openclaw-only")
-	}
-	if len(s.draft.Relays) == 0 {
-		s.draft.Relays = nil
+	if s.err == nil && len(s.Accounts) == 0 {
+		return errors.New("no network was chosen, so nothing was changed; " +
+			"a script gives the secret and the flags of one, as `sideclaw init --help` shows, or else --openclaw-only")
 	}
 	return cmp.Or(s.askGateway(), s.err)
 }
 
-// isAskedFor reports whether a problem is with a value that the interview can replace.
-func isAskedFor(p config.Problem) bool {
-	return slices.ContainsFunc([]string{".apiKey", ".agentName", ".visibility", ".relayUrl", ".token", ".password", ".agentId"},
-		func(key string) bool { return strings.HasSuffix(p.Where, key) })
-}
-
-// problemWith says what is wrong with a key of the draft, if anything.
-func (s *session) problemWith(key string) string {
-	problems, _ := errors.AsType[config.Problems](s.load())
-	for _, p := range problems {
-		if strings.HasSuffix(p.Where, ": "+key) {
-			return p.Message
+// checkFlags refuses a flag for an account that does not exist, since it would be lost.
+func (s *session) checkFlags(network *config.Network) error {
+	account := network.Account(config.DefaultAccount)
+	for _, row := range account.Table {
+		if network.HasAccounts && s.Sources.Flags[row.Flag] != "" && !s.current(*account).Enabled {
+			return fmt.Errorf("--%s is for the %s account %q, and there is none; set %s.<account>.%s in %s",
+				row.Flag, network.Kind, account.Name, network.Key, row.Key, s.Files.Own.Path)
 		}
 	}
-	return ""
+	return nil
 }
 
-// fill asks until value, which set puts at key in the draft, is there and well-formed.
-func (s *session) fill(key, value string, set func(string), ask func() string) {
-	for s.canAsk() {
-		if problem := s.problemWith(key); value != "" && problem == "" {
-			return
-		} else if value != "" {
-			s.say("  %s %s.", key, problem)
+// current returns an account as the answers so far have it.
+func (s *session) current(account config.Account) config.Account {
+	for _, found := range s.Found {
+		if found.Network == account.Network && found.Name == account.Name {
+			return found
 		}
-		value = ask()
-		set(value)
 	}
+	return account
 }
 
-// verify checks a credential, and asks for another while it is refused.
-func (s *session) verify(what string, check func() *Failure, askAgain func()) error {
-	for s.err == nil {
-		if err := s.load(); err != nil && !s.canAsk() {
+// askAccount asks for the rows up to the last secret, tries them, and then asks for the rest.
+func (s *session) askAccount(account config.Account) error {
+	section, registration := account.Section(), cmp.Or(account.Registration, &config.Registration{})
+	if account.Name == "" {
+		s.say("\n%s", account.Network.Title)
+	} else {
+		s.say("\n%s, account %s", account.Network.Title, text.Line(account.Name))
+	}
+	if !account.Enabled {
+		if !s.confirm("  It is turned off. Turn it on?", false) {
+			s.say("  It stays off; its settings are kept.")
+			return s.err
+		}
+		s.answer(section.Path, "enabled", true)
+	}
+	credentials := account.Table
+	for i, row := range account.Table {
+		if row.Value.IsSecret {
+			credentials = account.Table[:i+1]
+		}
+	}
+	nameIsNew := s.File.Get(section.Path, registration.NameKey) == nil
+	for _, row := range credentials {
+		s.fill(section, row, false)
+	}
+	err := s.verify(account.Network.Credential, section, func() *Failure {
+		failed := CheckAccount(s.ctx, s.current(account))
+		if failed != nil && failed.Code == registration.RemovedCode && s.canAsk() {
+			nameIsNew = true
+			failed.Message += "; give a new key and name"
+		}
+		return failed
+	})
+	if err != nil {
+		return err
+	}
+	for _, row := range account.Table[len(credentials):] {
+		s.fill(section, row, nameIsNew && row.Key == registration.NameKey)
+	}
+	if account.Registration != nil {
+		if err := s.register(account, nameIsNew); err != nil {
 			return err
+		}
+	}
+	if note := s.current(account).Note; note != nil && note() != "" {
+		s.say("  %s", note())
+	}
+	for _, row := range account.Table {
+		s.fillList(section, row)
+	}
+	return s.err
+}
+
+// fill asks for a single value until it is there and well-formed. With replace, the present one will not do.
+func (s *session) fill(section config.Section, row config.Setting, replace bool) {
+	for s.canAsk() && row.Ask.Text != "" && !row.Value.IsList {
+		written := s.File.Get(section.Path, row.Key)
+		isGiven := written != nil || s.File.Get(section.Path, row.Key+"File") != nil
+		problem := s.problemWith(section.Key(row.Key))
+		if isGiven && problem != "" {
+			s.say("  %s %s.", section.Key(row.Key), problem)
+		} else if isGiven && !replace {
+			return
+		}
+		var answer string
+		switch question := "  " + row.Ask.Text; {
+		case row.Value.IsSecret:
+			answer = s.askSecret(question)
+		case row.Ask.Again && replace:
+			answer = s.ask(question, fmt.Sprint(written))
+		default:
+			answer = s.ask(question, row.Default)
+		}
+		s.answer(section.Path, row.Key, answer)
+		replace = answer == ""
+	}
+}
+
+// fillList asks for a list that was never set. The answer is kept even when empty, so it is asked once.
+func (s *session) fillList(section config.Section, row config.Setting) {
+	if !s.canAsk() || row.Ask.Text == "" || !row.Value.IsList || s.File.Get(section.Path, row.Key) != nil {
+		return
+	}
+	s.say("  %s", row.Ask.Intro)
+	for s.canAsk() {
+		answer := s.ask("  "+row.Ask.Text, "")
+		ids, err := config.ParseList(answer)
+		wrong := slices.IndexFunc(ids, func(id string) bool { return row.Ask.Check != nil && row.Ask.Check(id) != nil })
+		switch {
+		case err != nil && answer != "":
+			s.say("  The list %v.", err)
+		case wrong >= 0:
+			s.say("  %s is not such an id.", text.Line(ids[wrong]))
+		default:
+			s.answer(section.Path, row.Key, append([]string{}, ids...))
+			return
+		}
+	}
+}
+
+// verify checks a section's credential, and asks for another while it is refused.
+func (s *session) verify(what string, section config.Section, check func() *Failure) error {
+	for s.err == nil {
+		if !s.canAsk() && len(s.Problems) > 0 {
+			return s.Problems
 		}
 		failed := check()
 		switch {
 		case s.ctx.Err() != nil:
 			return s.ctx.Err()
 		case failed == nil:
-			s.say("  %s works.", what)
+			s.say("  The %s works.", what)
 			return nil
 		case !failed.Refused:
-			s.say("  %s could not be checked: %s\n  %s", what, failed.Message, failed.Remedy)
+			s.say("  The %s could not be checked: %s\n  %s", what, failed.Message, failed.Remedy)
 			return nil
 		case !s.canAsk():
-			return fmt.Errorf("%s\nNothing was changed. Correct it, or run `sideclaw init` without --yes to type another", failed.Message)
+			return fmt.Errorf("%s\nNothing was changed. Correct it, or run `sideclaw init` without --yes to type another",
+				failed.Message)
 		}
 		s.say("  %s", failed.Message)
-		askAgain()
+		for _, row := range section.Table {
+			if row.Value.IsSecret || row.Ask.Again {
+				s.fill(section, row, true)
+			}
+		}
 	}
 	return s.err
 }
 
-func (s *session) askHub() error {
-	s.say("\nSociety AI hub")
-	hub := &s.draft.Hub
-	askKey := func(current string) {
-		s.fill("hub.apiKey", current, func(key string) { hub.APIKey, hub.APIKeyFile = key, "" }, func() string { return s.askSecret("  API key") })
-	}
-	askName := func(current string) {
-		s.fill("hub.agentName", current, func(name string) { hub.AgentName = name }, func() string { return s.ask("  The agent's name on the hub", "") })
-	}
-	nameIsNew := hub.AgentName == ""
-	askKey(hub.APIKey + hub.APIKeyFile)
-	err := s.verify("The API key", func() *Failure {
-		failed := CheckHub(s.ctx, *s.settings.Hub)
-		if failed != nil && failed.Code == "hub_agent_removed" && s.canAsk() {
-			hub.AgentName, nameIsNew = "", true
-			failed.Message += "; give a new key and name"
-		}
-		return failed
-	}, func() { askKey("") })
-	if err != nil {
-		return err
-	}
-	askName(hub.AgentName)
-	s.fill("hub.visibility", hub.Visibility, func(choice string) { hub.Visibility = choice }, func() string {
-		return s.ask("  Who may find the agent: private, shared or public", "private")
-	})
+// register creates the agent on its network, if --register or the person says that it is not there yet.
+func (s *session) register(account config.Account, nameIsNew bool) error {
+	section, key, kind := account.Section(), account.Registration.NameKey, account.Network.Kind
 	// A script that runs twice has registered the name that its file holds.
-	register := s.Register && s.saved.Hub.AgentName != hub.AgentName ||
-		nameIsNew && s.canAsk() && !s.confirm("  Does an agent of that name exist on the hub already?", true)
-	for register && s.err == nil {
-		err := s.register()
-		if err == nil {
-			s.say("  Registered %s on the hub.", s.settings.Hub.AgentName)
+	wanted := s.Register && s.Saved.Get(section.Path, key) != s.File.Get(section.Path, key) ||
+		nameIsNew && s.canAsk() && !s.confirm("  Does an agent of that name exist on the "+kind+" already?", true)
+	for wanted {
+		description := s.Description
+		if description == "" {
+			description = s.ask("  What it does, in a sentence", "An OpenClaw agent.")
+		}
+		if s.err != nil {
 			break
-		} else if !s.canAsk() {
+		}
+		account = s.current(account)
+		name := account.Connect(quiet()).Info().Agent
+		err := account.Registration.Register(s.ctx, description)
+		if err == nil {
+			s.say("  Registered %s on the %s.", name, kind)
+			break
+		}
+		err = fmt.Errorf("the %s did not register %s: %w", kind, name, err)
+		if !s.canAsk() {
 			return err
 		}
 		s.say("  %v", err)
-		askName("")
-		register = s.confirm("  Register that name? Say no if it is yours already.", true)
+		s.fill(section, section.Row(key), true)
+		wanted = s.confirm("  Register that name? Say no if it is yours already.", true)
 	}
-	s.askTrusted(&hub.TrustedUsers, "You always get your own agent. Other hub users get the guest unless you trust them.", "User ids", nil)
 	return s.err
-}
-
-// register creates the agent on the hub.
-func (s *session) register() error {
-	type offer struct {
-		ID          string `json:"id"`
-		Name        string `json:"name"`
-		Description string `json:"description"`
-	}
-	description := s.Description
-	if description == "" {
-		description = s.ask("  What it does, in a sentence", "An OpenClaw agent.")
-	}
-	if _ = s.load(); s.err != nil {
-		return s.err
-	}
-	hub, client := s.settings.Hub, wire.NewClient()
-	defer client.DropIdle()
-	key, err := hub.APIKey.Reveal()
-	if err != nil {
-		return err
-	}
-	_, err = client.Do(s.ctx, wire.Request{Method: http.MethodPost, URL: hub.APIURL + "/api/v1/self-hosted/agents", Bearer: key, Body: struct {
-		Name        string  `json:"name"`
-		DisplayName string  `json:"display_name"`
-		Description string  `json:"description"`
-		Visibility  string  `json:"visibility"`
-		Skills      []offer `json:"skills"`
-	}{hub.AgentName, hub.AgentName, description, hub.Visibility, []offer{{"chat", "Chat", description}}}})
-	if err != nil {
-		return fmt.Errorf("the hub did not register %s: %w", hub.AgentName, err)
-	}
-	return nil
-}
-
-func (s *session) relay(name string) *config.Relay {
-	if i := slices.IndexFunc(s.settings.Relays, func(r config.Relay) bool { return r.Account == name }); i >= 0 {
-		return &s.settings.Relays[i]
-	}
-	return nil
-}
-
-func (s *session) askRelay(name string) error {
-	s.say("\nARP relay, account %s", text.Line(name))
-	account, key := s.draft.Relays[name], "relays."+name
-	store := func() { s.draft.Relays[name] = account }
-	if _ = s.load(); s.relay(name) == nil {
-		if !s.confirm("  It is turned off. Turn it on?", false) {
-			s.say("  It stays off; its settings are kept.")
-			return s.err
-		}
-		account.Enabled = config.ValueOf(true)
-		store()
-	}
-	askText := func(field *string, setting, question string) {
-		s.fill(key+setting, *field, func(answer string) { *field = answer; store() }, func() string { return s.ask(question, "") })
-	}
-	askToken := func(current string) {
-		s.fill(key+".token", current, func(token string) { account.Token, account.TokenFile = token, ""; store() }, func() string { return s.askSecret("  Token") })
-	}
-	askText(&account.RelayURL, ".relayUrl", "  The relay's URL")
-	askText(&account.AgentID, ".agentId", "  The agent's name on the relay")
-	askToken(account.Token + account.TokenFile)
-	err := s.verify("The token", func() *Failure { return CheckRelay(s.ctx, *cmp.Or(s.relay(name), &config.Relay{})) }, func() {
-		account.AgentID = s.ask("  The agent's name on the relay", account.AgentID)
-		askToken("")
-	})
-	if err != nil {
-		return err
-	}
-	if relay := s.relay(name); relay != nil && len(relay.Channels) > 0 {
-		s.say("  Only the %d channels listed in `channels` are served. The old plugin ignored that list.", len(relay.Channels))
-	}
-	s.askTrusted(&account.TrustedChannels, "Channels get the guest unless you trust every member, present and future.", "Channel ids (UUIDs)", uuid.Validate)
-	store()
-	return s.err
-}
-
-// askTrusted asks for a list that was never set. The answer is kept even when empty, so it is asked once.
-func (s *session) askTrusted(list *config.Value[[]string], explanation, what string, check func(string) error) {
-	if *list != (config.Value[[]string]{}) || !s.canAsk() {
-		return
-	}
-	s.say("  %s\n  Those you trust get your own agent, with its memory and its shell.", explanation)
-	for s.canAsk() {
-		ids := strings.Fields(strings.NewReplacer(",", " ", ";", " ").Replace(s.ask("  "+what+" to trust, or Enter for none", "")))
-		wrong := slices.IndexFunc(ids, func(id string) bool { return strings.ContainsAny(id, `[]"'`) || check != nil && check(id) != nil })
-		if wrong < 0 {
-			*list = config.ValueOf(ids)
-			return
-		}
-		s.say("  %s is not such an id.", text.Line(ids[wrong]))
-	}
 }
 
 func (s *session) askGateway() error {
 	s.say("\nOpenClaw's gateway")
-	gateway := &s.draft.Gateway
-	askToken := func() {
-		s.fill("gateway.token", "", func(token string) { gateway.Token, gateway.TokenFile = token, "" }, func() string { return s.askSecret("  Its token or password") })
-	}
+	section := s.Sections()[0]
 	// By now only the gateway's secret can be missing.
-	if err := s.load(); err != nil && s.canAsk() && !s.settings.Gateway.Token.IsSet() {
-		s.say("  %v", err)
-		askToken()
+	if len(s.Problems) > 0 && s.canAsk() && !s.Gateway.Token.IsSet() {
+		s.say("  %v", s.Problems)
+		s.fill(section, section.Row("token"), true)
 	}
-	if err := s.load(); err != nil {
-		return cmp.Or(s.err, err)
+	if len(s.Problems) > 0 {
+		return cmp.Or[error](s.err, s.Problems)
 	}
-	return s.verify("The connection", func() *Failure {
-		failed := CheckGateway(s.ctx, s.settings, func(context.Context, *openclaw.Gateway) {})
-		if s.gatewayIsUp = failed == nil; failed != nil {
-			// Pairing and the like are mended on the gateway's side, and need not hold up the rest.
+	return s.verify("connection", section, func() *Failure {
+		failed := CheckGateway(s.ctx, s.Settings, func(context.Context, *openclaw.Gateway) {})
+		s.gatewayIsUp = failed == nil
+		if failed != nil {
+			// Pairing and the like are fixed on the gateway's side, and need not hold up the rest.
 			failed.Refused = failed.Code == "gateway_bad_token"
 		}
 		return failed
-	}, askToken)
+	})
 }

@@ -44,12 +44,12 @@ func (p *plan) add(do func() error, format string, args ...any) {
 }
 
 func (s *session) plan() (*plan, error) {
-	o, err := Inspect(s.sources(s.getenv), s.settings)
+	o, err := Inspect(s.Sources, s.Settings)
 	if err != nil {
 		return nil, err
 	}
-	switch guest := s.settings.Guest.Agent; {
-	case s.settings.Files.OpenClawStateDir.Path == "":
+	switch guest := s.Guest.Agent; {
+	case s.Files.OpenClawStateDir.Path == "":
 		return nil, errors.New("OpenClaw's folder is unknown; set HOME or OPENCLAW_STATE_DIR")
 	case guest == o.defaultAgent():
 		return nil, fmt.Errorf("%q is OpenClaw's default agent, so it cannot be the guest; name another in SIDECLAW_GUEST_AGENT", guest)
@@ -58,13 +58,14 @@ func (s *session) plan() (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	status, _ := Status(s.ctx, s.settings)
+	status, _ := Status(s.ctx, s.Settings)
 	port, err := s.choosePort(int(status.GetApi().GetPort()))
 	if err != nil {
 		return nil, err
 	}
 	p := &plan{next: "Start sideclaw with `sideclaw serve`. `sideclaw doctor` checks everything."}
-	if s.planOwnFile(p, port); status != nil {
+	s.planOwnFile(p, port)
+	if status != nil {
 		p.next = "sideclaw is running. `sideclaw doctor` checks everything."
 		if len(p.steps) > 0 {
 			p.next = "Restart sideclaw, which reads its settings only at start. `sideclaw doctor` checks everything."
@@ -79,27 +80,27 @@ func (s *session) plan() (*plan, error) {
 	}
 	s.planMove(p, o)
 	// Where OpenClaw has no settings, it is most likely on another machine.
-	if s.settings.Files.OpenClaw.Exists || s.OpenClawOnly {
+	if s.Files.OpenClaw.Exists || s.OpenClawOnly {
 		p.program, _ = exec.LookPath("openclaw")
 		s.planGuestFiles(p, o)
 		err = s.planSkill(p, o)
 	} else {
-		s.notes = append(s.notes, "On OpenClaw's machine, `sideclaw init --openclaw-only` makes those changes and adds the guest's instructions and the skill.\n"+
+		s.note("On OpenClaw's machine, `sideclaw init --openclaw-only` makes those changes and adds the guest's instructions and the skill.\n" +
 			"If you have no OpenClaw yet, install it, run `openclaw onboard`, and then run this again.")
 	}
-	if cert := s.settings.API.TLSCertFile; cert != "" {
-		s.notes = append(s.notes, fmt.Sprintf("The API serves TLS. Its certificate must name %s, and OpenClaw must be started with\n"+
-			"NODE_EXTRA_CA_CERTS=%s (or its authority's file), or it cannot reach the MCP servers and the guest cannot answer.", localHost(s.settings.API), skill.Quote(cert)))
+	if cert := s.API.TLSCertFile; cert != "" {
+		s.note("The API serves TLS. Its certificate must name %s, and OpenClaw must be started with\n"+
+			"NODE_EXTRA_CA_CERTS=%s (or its authority's file), or it cannot reach the MCP servers and the guest cannot answer.", localHost(s.API), skill.Quote(cert))
 	}
 	return p, cmp.Or(err, s.planService(p), s.err)
 }
 
 // choosePort picks the port to pin, since OpenClaw cannot follow one that moves. running is the daemon's, or 0.
 func (s *session) choosePort(running int) (int, error) {
-	api := s.settings.API
+	api := s.API
 	switch {
 	// The Society AI plugin holds the port only until it is turned off.
-	case api.Port != 0 && (api.PortIsExplicit || s.settings.OldPlugins.SocietyAI.Enabled):
+	case api.Port != 0 && (api.PortIsExplicit || s.OldPlugins.SocietyAI.Enabled):
 		return api.Port, nil
 	case running != 0:
 		return running, nil
@@ -110,30 +111,32 @@ func (s *session) choosePort(running int) (int, error) {
 	}
 	port := listener.Addr().(*net.TCPAddr).Port
 	if api.Port != 0 && port != api.Port {
-		s.notes = append(s.notes, fmt.Sprintf("Port %d is taken, so sideclaw gets %d. Scripts with a fixed port will reach another program.", api.Port, port))
+		s.note("Port %d is taken, so sideclaw gets %d. Scripts with a fixed port will reach another program.", api.Port, port)
 	}
 	return port, listener.Close()
 }
 
 func (s *session) planOwnFile(p *plan, port int) {
-	file, path := s.draft, s.settings.Files.Own.Path
-	pinned := s.settings.API.PortIsExplicit && s.settings.API.Port == port
+	file, path := s.File, s.Files.Own.Path
 	if s.OpenClawOnly {
-		file = s.saved
-		file.Guest.Model = cmp.Or(s.Given[guestModelVariable], file.Guest.Model)
+		file = config.Gather(s.Sources, nil).Saved
+		if s.Sources.Flags["guest-model"] != "" || s.answers.Get(guestPath, "model") == s.Guest.Model {
+			file.Set(s.Guest.Model, guestPath, "model")
+		}
 	}
-	if !pinned || s.Given["SOCIETY_AI_API_PORT"] != "" {
-		file.API.Port = config.ValueOf(port)
+	isPinned := s.API.PortIsExplicit && s.API.Port == port
+	if !isPinned || s.Sources.Flags["port"] != "" {
+		file.Set(port, []string{"api"}, "port")
 	}
 	info, err := os.Stat(path)
-	if sameFile(file, s.saved) && (s.OpenClawOnly || err != nil || !OpenToOthers(info)) {
+	if file.Equal(s.Saved) && (s.OpenClawOnly || err != nil || !OpenToOthers(info)) {
 		return
 	}
 	p.add(func() error {
-		err := config.WriteFile(path, file)
+		err := file.Write(path)
 		if err != nil && s.OpenClawOnly {
 			// In a container, sideclaw's folder may be out of reach.
-			s.notes = append(s.notes, fmt.Sprintf("The port could not be saved (%v). Run sideclaw with SOCIETY_AI_API_PORT=%d.", err, port))
+			s.note("The port could not be saved (%v). Run sideclaw with SOCIETY_AI_API_PORT=%d.", err, port)
 			return nil
 		}
 		return err
@@ -150,12 +153,12 @@ func (s *session) planMove(p *plan, o *OpenClaw) {
 	switch {
 	case len(off) == 0:
 	case s.OpenClawOnly:
-		s.notes = append(s.notes, "An old plugin was left as it is, and would fight sideclaw for the agent's identity. `sideclaw init` moves you off it.")
+		s.note("An old plugin was left as it is, and would fight sideclaw for the agent's identity. `sideclaw init` moves you off it.")
 	default:
 		p.edits = append(p.edits, off...)
 		s.say("\nThe old plugins hold the agent's identity while they run, so they get turned off, and their settings\n" +
 			"move to sideclaw's file. Conversations that they had do not carry over.")
-		s.notes = append(s.notes, "Run `openclaw gateway restart`, so that the old plugins let go. After that you may uninstall them.")
+		s.note("Run `openclaw gateway restart`, so that the old plugins let go. After that you may uninstall them.")
 	}
 }
 
@@ -163,7 +166,7 @@ func (s *session) planGuestFiles(p *plan, o *OpenClaw) {
 	workspace := o.GuestWorkspace()
 	isNew, persona := !hasInstructions(workspace), newPersona(o.OwnerWorkspace(), workspace)
 	if isNew {
-		guest := s.settings.Guest
+		guest := s.Guest
 		s.say("\nEveryone you do not trust gets a second agent, %q. %s", guest.Agent, guestSummary(guest))
 	}
 	names := strings.Join(slices.Sorted(maps.Keys(persona)), " and ")
@@ -175,17 +178,17 @@ func (s *session) planGuestFiles(p *plan, o *OpenClaw) {
 			return err
 		}, "copy %s to the guest", names)
 	}
-	if isNew || Exists(workspace, RitualFile) {
-		p.add(func() error { return furnish(workspace) }, "write the guest's instructions in %s", workspace)
+	if isNew || Exists(workspace, BootstrapFile) {
+		p.add(func() error { return prepareWorkspace(workspace) }, "write the guest's instructions in %s", workspace)
 	}
 }
 
 func (s *session) planSkill(p *plan, o *OpenClaw) error {
-	dir, options := o.SkillsDir(), SkillOptions(s.settings)
+	dir, options := o.SkillsDir(), SkillOptions(s.Settings)
 	state, err := skill.Check(dir, options)
 	switch state {
 	case skill.Changed:
-		s.notes = append(s.notes, changedSkill(dir))
+		s.note("%s", changedSkill(dir))
 	case skill.Missing, skill.Outdated:
 		p.add(func() error {
 			_, err := skill.Install(dir, options)
@@ -197,7 +200,7 @@ func (s *session) planSkill(p *plan, o *OpenClaw) error {
 
 func (s *session) planService(p *plan) error {
 	program, err := os.Executable()
-	offer := serviceFor(runtime.GOOS, program, s.settings)
+	offer := serviceFor(runtime.GOOS, program, s.Settings)
 	// `go run` deletes its binary afterwards.
 	if err != nil || offer == nil || s.OpenClawOnly || strings.Contains(program, "go-build") {
 		if s.Service {
@@ -214,8 +217,8 @@ func (s *session) planService(p *plan) error {
 	return nil
 }
 
-// carryOut shows the plan, asks, and does it.
-func (s *session) carryOut(p *plan) error {
+// apply shows the plan, asks, and does it.
+func (s *session) apply(p *plan) error {
 	patching := len(p.edits) > 0 && p.program != ""
 	if len(p.steps) == 0 && len(p.edits) == 0 {
 		if p.guestStaysFaulty {
@@ -229,7 +232,7 @@ func (s *session) carryOut(p *plan) error {
 			s.say("  - %s", step.what)
 		}
 		if patching {
-			s.say("  - have OpenClaw change %s (it drops comments, and keeps the old file as .bak):", s.settings.Files.OpenClaw.Path)
+			s.say("  - have OpenClaw change %s (it drops comments, and keeps the old file as .bak):", s.Files.OpenClaw.Path)
 			for _, edit := range p.edits {
 				s.say("      %s", edit)
 			}
@@ -254,7 +257,7 @@ func (s *session) carryOut(p *plan) error {
 	if err := applyPatch(s.ctx, p.program, p.edits, p.token); err != nil {
 		s.say("\nOpenClaw did not take the change. The rest is saved, credentials included.")
 		s.showPatch(p)
-		if old := s.settings.OldPlugins; old.ARPChannel && !old.ARP.Present {
+		if old := s.OldPlugins; old.ARPChannel && !old.ARP.Present {
 			s.say("channels.arp without its plugin stops OpenClaw and its command. Delete it from openclaw.json, and run this again.")
 		}
 		return err

@@ -98,7 +98,7 @@ func AgentToken(settings config.Settings) (token string, works bool) {
 
 func (s *session) planToken(p *plan) (err error) {
 	var works bool
-	p.token, works = AgentToken(s.settings)
+	p.token, works = AgentToken(s.Settings)
 	if works {
 		return nil
 	}
@@ -110,10 +110,10 @@ func (s *session) planToken(p *plan) (err error) {
 // planSigningKey returns the API secret, or else the state folder's key. It plans to make that if serve has not yet.
 func (s *session) planSigningKey(p *plan) secret.Secret {
 	switch {
-	case s.settings.API.Secret.IsSet():
-		return s.settings.API.Secret
-	case access.HasLocalKey(s.settings.StateDir):
-		return access.LocalKey(s.settings.StateDir)
+	case s.API.Secret.IsSet():
+		return s.API.Secret
+	case access.HasLocalKey(s.StateDir):
+		return access.LocalKey(s.StateDir)
 	}
 	key := access.NewLocalKey()
 	s.planStateFile(p, access.LocalKeyFile, key, "a key for local callers' tokens")
@@ -121,7 +121,7 @@ func (s *session) planSigningKey(p *plan) secret.Secret {
 }
 
 func (s *session) planStateFile(p *plan, name, line, what string) {
-	path := filepath.Join(s.settings.StateDir, name)
+	path := filepath.Join(s.StateDir, name)
 	p.add(func() error {
 		// A secret that no longer works is not worth the copy that replace would keep.
 		_ = os.Remove(path)

@@ -22,6 +22,7 @@
  * @typedef {{id: string, task?: Task, delta: string}} TaskEvent
  * @typedef {{code: string, message: string, remedy: string}} Problem
  * @typedef {{account: string, status: string, agent: string}} Relay
+ * @typedef {{kind: string, kind_title: string, account: string, status: string, agent: string}} Link
  * @typedef {{id: string, description: string}} Skill
  * @typedef {{name: string, description: string, score: number, skills: Skill[]}} Agent
  * @typedef {{success: boolean, status: string, task_id: string, response: string, error: string}} Delegation
@@ -29,7 +30,7 @@
  * @typedef {object} Status
  * @property {string} agent
  * @property {string} version
- * @property {{status: string, configured: boolean}} hub
+ * @property {Link[]} links
  * @property {{status: string, version: string}} gateway
  * @property {{uptime: number}} api
  * @property {Relay[]} relays

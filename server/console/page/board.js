@@ -100,7 +100,7 @@ function draw() {
   show(find("#empty"), filter.empty);
   find("#empty").hidden = kept.some((row) => !row.element.hidden);
   find("#older").hidden = kept.length < maxRows;
-  const channels = new Set(kept.filter((row) => row.task.network !== "hub").map((row) => row.task.remote_id));
+  const channels = new Set(kept.filter((row) => row.task.network.startsWith("relay:")).map((row) => row.task.remote_id));
   fill(find("#channels"), [...channels].sort(), (id) => new Option(id));
 }
 

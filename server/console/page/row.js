@@ -12,6 +12,8 @@ const uuid = /^([0-9a-f]{8})-[0-9a-f-]{27}$/;
 /** @type {Record<string, string>} */
 const kinds = { hub_task: "Hub task", mention: "Mention", talk: "Channel talk", flow_turn: "Flow turn", synthesis: "Synthesis", delegation: "Delegation", post: "Post" };
 /** @type {Record<string, string>} */
+const remoteLabels = { hub: "Hub task", relay: "Channel" };
+/** @type {Record<string, string>} */
 const trustTones = { owner: "violet", trusted: "busy" };
 /** @type {Record<string, [label: string, tone: string]>} */
 const states = {
@@ -93,7 +95,7 @@ export class Row {
       ["Delivery", task.delivery],
       ["Reason", task.reason],
       [task.trust ? "Sender" : "Sent to", task.peer],
-      [task.network === "hub" ? "Hub task" : "Channel", task.remote_id],
+      [remoteLabels[task.network.split(":")[0]] ?? "Remote id", task.remote_id],
     ].filter(([, value]) => value);
   }
 

@@ -1,4 +1,4 @@
-package config
+package source
 
 import (
 	"errors"
@@ -18,7 +18,7 @@ const maxNesting = 100
 func parseJSON5(file, text string) (any, *Problem) {
 	text, tooDeep := simplify(text)
 	if tooDeep {
-		return nil, &Problem{file, fmt.Sprintf("is nested more than %d deep", maxNesting)}
+		return nil, &Problem{Where: file, Message: fmt.Sprintf("is nested more than %d deep", maxNesting)}
 	}
 	if strings.TrimSpace(text) == "" {
 		return nil, nil
@@ -31,12 +31,12 @@ func parseJSON5(file, text string) (any, *Problem) {
 	// The library's messages quote the input, so none is passed on.
 	syntax, ok := errors.AsType[*json5.SyntaxError](err)
 	if !ok {
-		return nil, &Problem{file, "is not valid JSON5: a number is malformed or too large"}
+		return nil, &Problem{Where: file, Message: "is not valid JSON5: a number is malformed or too large"}
 	}
 	before := text[:max(0, min(int(syntax.Offset), len(text))-1)]
 	return nil, &Problem{
-		fmt.Sprintf("%s: line %d", file, 1+strings.Count(before, "\n")),
-		"is not valid JSON5: " + syntaxHint(syntax.Error()),
+		Where:   fmt.Sprintf("%s: line %d", file, 1+strings.Count(before, "\n")),
+		Message: "is not valid JSON5: " + syntaxHint(syntax.Error()),
 	}
 }
 
@@ -118,9 +118,9 @@ func simplifyEscape(escape string) string {
 	return escape[1:]
 }
 
-// scalarText spells a string, a number or a switch as text.
-func scalarText(value any) (string, error) {
-	switch v := value.(type) {
+// Scalar spells a string, a number or a switch as text, with its ${VAR} still in it.
+func (n Node) Scalar() (string, error) {
+	switch v := n.Value.(type) {
 	case string:
 		return v, nil
 	case bool:

@@ -1,4 +1,4 @@
-package config
+package source
 
 import (
 	"errors"
@@ -42,60 +42,56 @@ func parseDotEnv(text string) map[string]string {
 }
 
 // readDotEnv adds the variables of a file that no earlier file has set.
-func (l *loader) readDotEnv(dir, name string, trusted bool) {
+func (r *Reader) readDotEnv(dir, name string, trusted bool) {
 	if dir == "" {
 		return
 	}
 	path := filepath.Join(dir, name)
-	text, err := readText(path)
+	text, err := ReadText(path)
 	if err != nil {
 		if !errors.Is(err, fs.ErrNotExist) {
-			l.unreadDotEnv += fmt.Sprintf(" (%s %v)", path, err)
+			r.unreadDotEnv += fmt.Sprintf(" (%s %v)", path, err)
 		}
 		return
 	}
 	for key, value := range parseDotEnv(text) {
-		if !l.dotEnv[key].isSet() && (trusted || !strings.HasPrefix(key, "OPENCLAW_")) {
-			l.dotEnv[key] = node{file: path, key: key, value: value, literal: true}
+		if !r.dotEnv[key].IsSet() && (trusted || !strings.HasPrefix(key, "OPENCLAW_")) {
+			r.dotEnv[key] = Node{File: path, Key: key, Value: value, Literal: true}
 		}
 	}
 }
 
-// env returns a variable of the process that is a setting.
-func (l *loader) env(name string) node {
-	if l.drafted[name] {
-		return node{key: name}
-	}
-	return l.processVariable(name)
+// Env returns a variable of the process.
+func (r *Reader) Env(name string) Node {
+	return Node{Key: name, Value: r.getenv(name), Literal: true}
 }
 
-func (l *loader) processVariable(name string) node {
-	return node{key: name, value: l.getenv(name), literal: true}
+// Variable looks name up in all the places where OpenClaw would.
+func (r *Reader) Variable(name string) Node {
+	return First(r.Env(name), r.dotEnv[name], r.OpenClaw.Get("env", "vars", name), r.OpenClaw.Get("env", name))
 }
 
-// variable looks name up in all the places where OpenClaw would.
-func (l *loader) variable(name string) node {
-	return first(l.processVariable(name), l.dotEnv[name], l.openclaw.get("env", "vars", name), l.openclaw.get("env", name))
-}
+// Escape returns text as a file has to hold it, so that nothing in it is taken for a ${VAR}.
+func Escape(text string) string { return variableUse().ReplaceAllString(text, "$$$0") }
 
 // lookup returns the value of a variable that a file refers to.
-func (l *loader) lookup(name string) (string, error) {
-	n := l.variable(name)
-	value, _ := n.value.(string)
+func (r *Reader) lookup(name string) (string, error) {
+	n := r.Variable(name)
+	value, _ := n.Value.(string)
 	switch {
-	case n.broken != nil:
-		return "", fmt.Errorf("needs the variable %s, which is not set (%w)", name, n.broken)
+	case n.Broken != nil:
+		return "", fmt.Errorf("needs the variable %s, which is not set (%w)", name, n.Broken)
 	case value == "":
-		return "", fmt.Errorf("needs the variable %s, which is not set%s", name, l.unreadDotEnv)
+		return "", fmt.Errorf("needs the variable %s, which is not set%s", name, r.unreadDotEnv)
 	}
-	if l.expanded += len(value); l.expanded > maxExpandedBytes {
+	if r.expanded += len(value); r.expanded > maxExpandedBytes {
 		return "", fmt.Errorf("variables add up to more than %d MiB", maxExpandedBytes>>20)
 	}
 	return value, nil
 }
 
 // expand replaces each ${VAR} by its value, and each $${VAR} by ${VAR}.
-func (l *loader) expand(text string) (expanded string, err error) {
+func (r *Reader) expand(text string) (expanded string, err error) {
 	if !strings.Contains(text, "${") {
 		return text, nil
 	}
@@ -104,7 +100,7 @@ func (l *loader) expand(text string) (expanded string, err error) {
 			return use[1:]
 		}
 		if err == nil {
-			value, err = l.lookup(use[2 : len(use)-1])
+			value, err = r.lookup(use[2 : len(use)-1])
 		}
 		return value
 	})

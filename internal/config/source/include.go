@@ -1,4 +1,4 @@
-package config
+package source
 
 import (
 	"errors"
@@ -22,23 +22,23 @@ type includer struct {
 }
 
 // resolve returns n with its includes in place. chain lists the files that led to it.
-func (in *includer) resolve(n node, chain []string) node {
-	switch value := n.value.(type) {
-	case []node:
+func (in *includer) resolve(n Node, chain []string) Node {
+	switch value := n.Value.(type) {
+	case []Node:
 		for i := range value {
 			value[i] = in.resolve(value[i], chain)
 		}
 	case object:
 		directive, includes := value[includeKey]
 		delete(value, includeKey)
-		for _, key := range n.keys() {
+		for _, key := range n.Keys() {
 			value[key] = in.resolve(value[key], chain)
 		}
 		if !includes {
 			return n
 		}
-		merged := node{file: n.file}
-		for _, target := range directive.items() {
+		merged := Node{File: n.File}
+		for _, target := range directive.Items() {
 			merged = merge(merged, in.load(target, chain))
 		}
 		if len(value) == 0 {
@@ -49,11 +49,11 @@ func (in *includer) resolve(n node, chain []string) node {
 	return n
 }
 
-func (in *includer) load(target node, chain []string) node {
-	name, _ := target.value.(string)
+func (in *includer) load(target Node, chain []string) Node {
+	name, _ := target.Value.(string)
 	path := filepath.Clean(name)
 	if !filepath.IsAbs(path) {
-		path = filepath.Join(filepath.Dir(target.file), path)
+		path = filepath.Join(filepath.Dir(target.File), path)
 	}
 	var text string
 	var err error
@@ -70,14 +70,14 @@ func (in *includer) load(target node, chain []string) node {
 	case !in.allows(path):
 		err = errors.New("is outside the folder of openclaw.json and OPENCLAW_INCLUDE_ROOTS")
 	default:
-		text, err = readText(path)
+		text, err = ReadText(path)
 		in.bytes += len(text)
 	}
 	if err != nil {
-		where := fmt.Sprintf("%s: %s %.200q", target.file, includeKey, name)
-		return node{file: target.file, broken: &Problem{where, err.Error()}}
+		where := fmt.Sprintf("%s: %s %.200q", target.File, includeKey, name)
+		return Node{File: target.File, Broken: &Problem{Where: where, Message: err.Error()}}
 	}
-	return in.resolve(parseNode(path, text, nil), append(slices.Clip(chain), path))
+	return in.resolve(Parse(path, text), append(slices.Clip(chain), path))
 }
 
 func (in *includer) allows(path string) bool {
@@ -94,23 +94,23 @@ func (in *includer) allows(path string) bool {
 
 // merge lays over on top of base as OpenClaw does: objects merge, arrays join,
 // and anything else is replaced. It uses up both.
-func merge(base, over node) node {
-	if over.broken != nil || !over.isContainer() {
+func merge(base, over Node) Node {
+	if over.Broken != nil || !over.isContainer() {
 		return over
 	}
-	over.broken = base.broken
-	switch top := over.value.(type) {
+	over.Broken = base.Broken
+	switch top := over.Value.(type) {
 	case object:
-		if fields, ok := base.value.(object); ok {
+		if fields, ok := base.Value.(object); ok {
 			for key, field := range top {
 				fields[key] = merge(fields[key], field)
 			}
-			over.value = fields
+			over.Value = fields
 		}
-	case []node:
-		if items, ok := base.value.([]node); ok {
+	case []Node:
+		if items, ok := base.Value.([]Node); ok {
 			items = append(items, top...)
-			over.value = items
+			over.Value = items
 		}
 	}
 	return over

@@ -7,86 +7,32 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
-	"github.com/google/uuid"
+	"github.com/sideclaw/sideclaw/internal/config/source"
 )
 
 const (
-	maxPort        = 65535
-	maxTurnTimeout = 24 * time.Hour
-	lowerAlnum     = "abcdefghijklmnopqrstuvwxyz0123456789"
+	maxPort           = 65535
+	maxTurnTimeout    = 24 * time.Hour
+	maxHostBytes      = 253
+	minAPISecretBytes = 32
 )
 
-// resolve returns n's value as trimmed text with its variables filled in.
-func (l *loader) resolve(n node) (string, error) {
-	if n.broken != nil {
-		return "", n.broken
-	}
-	text, err := scalarText(n.value)
-	if err == nil && !n.literal {
-		text, err = l.expand(text)
-	}
-	return trim(text), err
-}
+var (
+	agentID   = regexp.MustCompile(`^[[:alnum:]][\w-]{0,63}$`)
+	hostName  = regexp.MustCompile(`^[[:alnum:]][\w.-]*$`)
+	modelName = regexp.MustCompile(`^[^/\pZ\p{Cc}]+/[^\pZ\p{Cc}]+$`)
+)
 
-// peek reads a value that is only a hint, and so cannot be a problem.
-func (l *loader) peek(n node) string {
-	text, _ := l.resolve(n)
-	return text
-}
-
-// set parses the first candidate that is set into dst, and returns that candidate.
-func set[T any](l *loader, dst *T, parse func(string) (T, error), candidates ...node) node {
-	n := first(candidates...)
-	if !n.isSet() {
-		return n
-	}
-	var value T
-	text, err := l.resolve(n)
-	if err == nil {
-		value, err = parse(text)
-	}
-	if err != nil {
-		l.wrong(n, "%v", err)
-	} else {
-		*dst = value
-	}
-	return n
-}
-
-// list reads ids or names from an array or from separated text.
-func (l *loader) list(candidates ...node) (all []string) {
-	if n := first(candidates...); n.isSet() {
-		for _, item := range n.items() {
-			// A blank entry must not turn an allow-list into "allow all".
-			if !item.isSet() {
-				l.wrong(item, "is empty")
-			}
-			var words []string
-			set(l, &words, parseList, item)
-			all = append(all, words...)
-		}
-	}
-	return all
-}
-
-// resolvePath reads a path. One in a file is relative to that file.
-func (l *loader) resolvePath(n node) (string, error) {
-	path, err := l.resolve(n)
-	if err != nil {
-		return "", err
-	}
-	return absolute(path, l.home, filepath.Dir(n.file))
-}
-
-func parseList(text string) ([]string, error) {
-	words := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ';' || trim(string(r)) == "" })
+// ParseList splits names that are separated by commas, semicolons or spaces.
+func ParseList(text string) ([]string, error) {
+	words := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ';' || source.IsBlank(r) })
 	if len(words) == 0 || strings.ContainsAny(text, `[]"'`) {
 		return nil, errors.New("must be names separated by commas, with no brackets or quotes")
 	}
@@ -103,7 +49,8 @@ func parseBool(text string) (bool, error) {
 	return false, errors.New("must be true or false")
 }
 
-func between(low, high int) func(string) (int, error) {
+// Between parses a whole number from low to high.
+func Between(low, high int) func(string) (int, error) {
 	return func(text string) (int, error) {
 		n, err := strconv.Atoi(text)
 		if err != nil || n < low || n > high {
@@ -113,9 +60,11 @@ func between(low, high int) func(string) (int, error) {
 	}
 }
 
-func oneOf(choices ...string) func(string) (string, error) {
+// OneOf parses one of some lower-case words, in any case.
+func OneOf(choices ...string) func(string) (string, error) {
 	return func(text string) (string, error) {
-		if text = strings.ToLower(text); slices.Contains(choices, text) {
+		text = strings.ToLower(text)
+		if slices.Contains(choices, text) {
 			return text, nil
 		}
 		return "", fmt.Errorf("must be one of %s", strings.Join(choices, ", "))
@@ -143,57 +92,44 @@ func parseLevel(text string) (level slog.Level, err error) {
 	return level, nil
 }
 
-// isName reports whether text is lower-case letters and digits, with marks anywhere but first.
-func isName(text, marks string, longest int) bool {
-	return text != "" && len(text) <= longest && strings.Contains(lowerAlnum, text[:1]) && strings.Trim(text, lowerAlnum+marks) == ""
-}
-
-func parseHubName(text string) (string, error) {
-	if !isName(text, "._-", 63) {
-		return "", errors.New("must be 1 to 63 lower-case letters, digits, dots, dashes or underscores, starting with a letter or digit")
-	}
-	return text, nil
-}
-
 // parseAgent lower-cases an agent's id, as OpenClaw does.
 func parseAgent(text string) (string, error) {
-	if text = strings.ToLower(text); !isName(text, "_-", 64) {
+	if !agentID.MatchString(text) {
 		return "", errors.New("must be an OpenClaw agent id: 1 to 64 letters, digits, dashes or underscores")
 	}
-	return text, nil
+	return strings.ToLower(text), nil
 }
 
 func parseModel(text string) (string, error) {
-	provider, model, _ := strings.Cut(text, "/")
-	if provider == "" || model == "" || strings.ContainsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }) {
+	if !modelName.MatchString(text) {
 		return "", errors.New("must be an OpenClaw model as provider/model; `openclaw models list` shows them")
 	}
 	return text, nil
 }
 
-func parseLine(text string) (string, error) {
+// ParseLine accepts any one line of text.
+func ParseLine(text string) (string, error) {
 	if text == "" || strings.ContainsFunc(text, unicode.IsControl) {
 		return "", errors.New("must be one line of text")
 	}
 	return text, nil
 }
 
-func parseUUID(text string) (string, error) {
-	id, err := uuid.Parse(text)
-	if err != nil || len(text) != len(id.String()) {
-		return "", errors.New("must be a UUID")
+func parseAPISecret(value string) (string, error) {
+	if len(value) < minAPISecretBytes {
+		return "", fmt.Errorf("must be at least %d bytes long; `openssl rand -hex 32` makes one", minAPISecretBytes)
 	}
-	return id.String(), nil
+	return value, nil
 }
 
 func parseHost(text string) (string, error) {
 	if addr, err := netip.ParseAddr(strings.Trim(text, "[]")); err == nil {
 		return addr.String(), nil
 	}
-	if text = strings.ToLower(text); !isName(text, "._-", 253) {
+	if !hostName.MatchString(text) || len(text) > maxHostBytes {
 		return "", errors.New("must be an IP address or a host name, with no scheme or port")
 	}
-	return text, nil
+	return strings.ToLower(text), nil
 }
 
 func parseAddress(text string) (string, error) {
@@ -201,7 +137,7 @@ func parseAddress(text string) (string, error) {
 	if err == nil && host != "" {
 		_, err = parseHost(host)
 	}
-	if _, portErr := between(0, maxPort)(port); err != nil || portErr != nil {
+	if _, portErr := Between(0, maxPort)(port); err != nil || portErr != nil {
 		return "", errors.New("must be host:port, such as 127.0.0.1:9090, or :9090 for every interface")
 	}
 	return text, nil
@@ -221,7 +157,7 @@ func parseSocketURL(text string) (string, error) {
 	if u.User != nil || strings.ContainsAny(text, "?#") {
 		return "", errors.New("must have no user name, password, query or fragment")
 	}
-	if _, err := between(1, maxPort)(u.Port()); err != nil && u.Port() != "" {
+	if _, err := Between(1, maxPort)(u.Port()); err != nil && u.Port() != "" {
 		return "", fmt.Errorf("its port %w", err)
 	}
 	if _, err := parseHost(u.Hostname()); err != nil {
@@ -231,8 +167,8 @@ func parseSocketURL(text string) (string, error) {
 	return strings.TrimRight(u.String(), "/"), nil
 }
 
-// parseNetworkURL is parseSocketURL for a peer whose credential crosses the internet.
-func parseNetworkURL(text string) (string, error) {
+// ParseNetworkURL returns a wss URL with no trailing slash, or a ws one on loopback. It also takes https and http.
+func ParseNetworkURL(text string) (string, error) {
 	text, err := parseSocketURL(text)
 	if err != nil {
 		return "", err
