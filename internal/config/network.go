@@ -105,13 +105,9 @@ func (l *loader) accounts(network *Network) (enabled []Account) {
 		if !account.Enabled {
 			continue
 		}
-		where := l.own.Get(account.Section().Path...).Key
-		if network.HasAccounts && !source.IsPlainName(name) {
-			l.Add(source.Problem{Where: where, Message: "an account's name must be 1 to 64 bytes of printable text"})
-		}
 		if account.Finish != nil {
 			if err := account.Finish(enabled); err != nil {
-				l.Add(source.Problem{Where: where, Message: err.Error()})
+				l.Add(source.Problem{Where: l.own.Get(account.Section().Path...).Key, Message: err.Error()})
 			}
 		}
 		enabled = append(enabled, *account)
@@ -183,7 +179,9 @@ func (l *loader) account(network *Network, name string) *Account {
 			l.draft.File.Set(account.Enabled, section.Path, "enabled")
 		}
 	}
-	if account.Enabled {
+	if account.Enabled && network.HasAccounts && !source.IsPlainName(name) {
+		l.Wrong(l.own.Get(section.Path...), "an account's name must be 1 to 64 bytes of printable text")
+	} else if account.Enabled {
 		l.read(section, choices)
 	}
 	return account

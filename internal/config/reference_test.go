@@ -44,7 +44,7 @@ func TestReference(t *testing.T) {
 
 func TestANewNetworkGetsASectionOfTheReference(t *testing.T) {
 	network := &config.Network{Title: "Pager", Key: "pager", Define: func(string) config.Definition {
-		return config.Definition{Table: []config.Setting{{Key: "pin", Variable: "PAGER_PIN", Value: config.Secret(nil, ParseLine), Doc: "The PIN"}}}
+		return config.Definition{Table: []config.Setting{{Key: "pin", Variable: "PAGER_PIN", Value: config.Secret(nil, config.ParseLine), Doc: "The PIN"}}}
 	}}
 	got := reference(t, afterNetworks+"\n<!-- table: gateway guest api limits log -->\n", []*config.Network{network})
 	if !strings.HasPrefix(got, "## Pager\n") || !strings.Contains(got, "| `pin` † | `PAGER_PIN` |  | The PIN |") {

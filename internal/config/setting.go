@@ -89,16 +89,9 @@ func Secret(dst *secret.Secret, parse func(string) (string, error)) Value {
 	}}
 }
 
-// filePath is the path of a file that must be readable.
+// filePath is a path, which init saves in full.
 func filePath(dst *string) Value {
-	return Value{isPath: true, read: func(l *loader, c choice) {
-		path := l.Path(c.Node)
-		if _, err := source.ReadNamedFile(path); err == nil {
-			*dst = path
-		} else if c.IsSet() {
-			l.Wrong(c.Node, "%v", err)
-		}
-	}}
+	return Value{isPath: true, read: func(l *loader, c choice) { *dst = l.Path(c.Node) }}
 }
 
 // set parses n into dst, unless it is unset or wrong.

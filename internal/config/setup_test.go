@@ -62,9 +62,9 @@ func flatten(settings config.Settings) loaded {
 	l := loaded{Settings: settings}
 	for _, account := range settings.Accounts {
 		switch s := account.Settings.(type) {
-		case *Hub:
+		case *config.Hub:
 			l.Hub = s
-		case *Relay:
+		case *config.Relay:
 			l.Relays = append(l.Relays, *s)
 		}
 	}

@@ -90,9 +90,8 @@ func (l *loader) checkTogether(s *Settings) {
 			l.Wrong(l.chosen["api.requireToken"].Node, needsSecret)
 		}
 	}
-	if cert, key := l.chosen["api.tlsCertFile"].Node, l.chosen["api.tlsKeyFile"].Node; cert.IsSet() != key.IsSet() {
-		l.Wrong(source.First(cert, key),
-			"TLS needs both SIDECLAW_TLS_CERT_FILE (api.tlsCertFile) and SIDECLAW_TLS_KEY_FILE (api.tlsKeyFile)")
+	if !l.hasTLS() {
+		s.API.TLSCertFile, s.API.TLSKeyFile = "", ""
 	}
 	if s.Guest.Agent == s.Gateway.Agent {
 		blamed := l.chosen["guest.agent"]
@@ -101,4 +100,21 @@ func (l *loader) checkTogether(s *Settings) {
 		}
 		l.Wrong(blamed.Node, "guest.agent and gateway.agent must differ, or strangers would get the owner's agent")
 	}
+}
+
+// hasTLS reports whether both files are named and can be read.
+func (l *loader) hasTLS() bool {
+	cert, key := l.chosen["api.tlsCertFile"].Node, l.chosen["api.tlsKeyFile"].Node
+	if cert.IsSet() != key.IsSet() {
+		l.Wrong(source.First(cert, key),
+			"TLS needs both SIDECLAW_TLS_CERT_FILE (api.tlsCertFile) and SIDECLAW_TLS_KEY_FILE (api.tlsKeyFile)")
+	}
+	usable := cert.IsSet() && key.IsSet()
+	for _, file := range []source.Node{cert, key} {
+		if _, err := source.ReadNamedFile(l.Path(file)); err != nil && file.IsSet() {
+			l.Wrong(file, "%v", err)
+			usable = false
+		}
+	}
+	return usable
 }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/sideclaw/sideclaw/internal/statedir"
 )
 
 const (
@@ -45,16 +47,13 @@ func Exists(path ...string) bool {
 // prepareWorkspace prepares the guest's workspace and loses nothing that is there. OpenClaw fills
 // a workspace that lacks these files from templates written for a private assistant.
 func prepareWorkspace(workspace string) error {
-	if err := os.MkdirAll(workspace, 0o700); err != nil {
-		return err
-	}
 	for name, content := range map[string]string{
 		"SOUL.md":     "Be helpful, brief and honest.\n",
 		"IDENTITY.md": "You are your owner's public agent.\n",
 		"USER.md":     "The people who write to you change from one conversation to the next.\n",
 	} {
 		if !Exists(workspace, name) {
-			if err := os.WriteFile(filepath.Join(workspace, name), []byte(content), 0o600); err != nil {
+			if err := statedir.WriteFile(filepath.Join(workspace, name), []byte(content)); err != nil {
 				return err
 			}
 		}
@@ -92,8 +91,8 @@ func newPersona(owner, guest string) map[string]string {
 
 // replace writes a private file and keeps the one that was there as .bak.
 func replace(path, content string) error {
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), keepAsBackup(path)); err != nil {
+	if err := keepAsBackup(path); err != nil {
 		return err
 	}
-	return os.WriteFile(path, []byte(content), 0o600)
+	return statedir.WriteFile(path, []byte(content))
 }

@@ -3,12 +3,12 @@ package setup_test
 import (
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/sideclaw/sideclaw/connectors"
 	"github.com/sideclaw/sideclaw/internal/cli/setup"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
@@ -125,11 +125,27 @@ func TestARefusedSecretOfTheShellIsReplacedAndPointedOut(t *testing.T) {
 	wants(t, h.mustInit(setup.Options{}, "", "", "n", h.Gateway.Token(), "y"), "The connection works", "Unset it")
 }
 
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
 func TestARemovedAgentGetsANewKeyAndName(t *testing.T) {
 	h := newHome(t, nil)
 	h.giveHubCredentials()
-	h.Hub.Inject(sandbox.Fault{Times: 1, Status: http.StatusForbidden, Header: http.Header{"X-Society-Agent-Status": {"deleted"}}})
-	out := h.mustInit(setup.Options{}, h.Hub.APIKey(), "", "second", "", "n", "", "", "n", "y")
+	h.Hub.Configure(func(o *sandbox.HubOptions) { o.AgentDeleted = true })
+	typed := strings.NewReader(lines(h.Hub.APIKey(), "", "second", "", "n", "", "", "n", "y"))
+	var said strings.Builder
+	options := setup.Options{Sources: flags("hub-url", h.Hub.URL(), "port", h.port), Out: &said}
+	options.Sources.Networks = connectors.Networks()
+	// The key that is typed belongs to an agent that exists.
+	options.In = readerFunc(func(p []byte) (int, error) {
+		h.Hub.Configure(func(o *sandbox.HubOptions) { o.AgentDeleted = false })
+		return typed.Read(p)
+	})
+	if err := setup.Run(h.Ctx, options); err != nil {
+		t.Error(err)
+	}
+	out := said.String()
 	wants(t, out, "give a new key and name", "Registered second on the hub")
 }
 

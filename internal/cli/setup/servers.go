@@ -3,7 +3,6 @@ package setup
 import (
 	"fmt"
 	"net"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -121,10 +120,6 @@ func (s *session) planSigningKey(p *plan) secret.Secret {
 }
 
 func (s *session) planStateFile(p *plan, name, line, what string) {
-	path := filepath.Join(s.StateDir, name)
-	p.add(func() error {
-		// A secret that no longer works is not worth the copy that replace would keep.
-		_ = os.Remove(path)
-		return replace(path, line+"\n")
-	}, "save %s in %s", what, path)
+	write := func() error { return statedir.WriteLine(s.StateDir, name, line) }
+	p.add(write, "save %s in %s", what, filepath.Join(s.StateDir, name))
 }

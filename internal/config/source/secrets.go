@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/sideclaw/sideclaw/internal/secret"
 )
 
@@ -120,7 +122,7 @@ func (r *Reader) refFetcher(ref Node) (fetcher, error) {
 		if err != nil || whole {
 			return text, err
 		}
-		return pointTo(Parse(path, text), id)
+		return pointTo(Parse(path, text), jsontext.Pointer(id))
 	}, nil
 }
 
@@ -134,22 +136,20 @@ func ReadNamedFile(path string) (string, error) {
 }
 
 // pointTo returns the text at a JSON pointer (RFC 6901).
-func pointTo(n Node, pointer string) (string, error) {
+func pointTo(n Node, pointer jsontext.Pointer) (string, error) {
 	if n.Broken != nil {
 		return "", n.Broken
 	}
 	file := n.File
-	steps, isPointer := strings.CutPrefix(pointer, "/")
-	unescape := strings.NewReplacer("~1", "/", "~0", "~")
-	for step := range strings.SplitSeq(steps, "/") {
+	for step := range pointer.Tokens() {
 		items, _ := n.Value.([]Node)
 		fields, _ := n.Value.(object)
-		n = fields[unescape.Replace(step)]
+		n = fields[step]
 		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(items) {
 			n = items[i]
 		}
 	}
-	if text, ok := n.Value.(string); ok && isPointer {
+	if text, ok := n.Value.(string); ok && pointer.IsValid() {
 		return text, nil
 	}
 	return "", fmt.Errorf("its id is not a JSON pointer to text in %s", file)
