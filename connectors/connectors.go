@@ -8,4 +8,4 @@ import (
 )
 
 // Networks is the one list that a new network is added to. Its order is that of init's questions and of status.
-func Networks() []*config.Network { return []*config.Network{hub.Kind, relay.Kind} }
+func Networks() []*config.Network { return []*config.Network{hub.Description, relay.Description} }

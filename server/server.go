@@ -48,10 +48,8 @@ var openAPI []byte
 type Options struct {
 	Settings config.Settings
 	Bridge   *bridge.Bridge
-	// Connectors are all the networks. Hub, nil when none is configured, and Relays are those with services of their own.
+	// Connectors has one for each of Settings.Accounts, in that order.
 	Connectors []task.Connector
-	Hub        *hub.Hub
-	Relays     []*relay.Account
 	Gateway    *openclaw.Gateway
 	Metrics    *metrics.Metrics
 	Log        *slog.Logger
@@ -62,6 +60,10 @@ type Options struct {
 // Server is the API.
 type Server struct {
 	Options
+	// Hub, nil when none is configured, and Relays are the connectors that have services of their own.
+	Hub    *hub.Hub
+	Relays []*relay.Account
+
 	listener *splitter
 	guard    guard
 	refusals *mcpRefusals
@@ -81,6 +83,14 @@ func Start(options Options, listener, telemetry net.Listener) *Server {
 	s := &Server{Options: options, guard: newGuard(options.Settings), started: time.Now(), health: health.NewServer()}
 	s.listener = split(listener, s.guard.users)
 	s.refusals = &mcpRefusals{users: s.guard.users, requireToken: s.guard.RequireToken, log: s.Log}
+	for _, connector := range s.Connectors {
+		switch connector := connector.(type) {
+		case *hub.Hub:
+			s.Hub = connector
+		case *relay.Account:
+			s.Relays = append(s.Relays, connector)
+		}
+	}
 	s.grpc = grpc.NewServer(
 		grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.streaming),
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxConcurrentStreams(maxCalls),

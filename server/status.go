@@ -1,11 +1,15 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
+	"strings"
 	"time"
 
+	"github.com/sideclaw/sideclaw/connectors/hub"
+	"github.com/sideclaw/sideclaw/connectors/relay"
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/task"
@@ -55,7 +59,7 @@ func (s statusService) GetStatus(context.Context, *pb.GetStatusRequest) (*pb.Get
 	status := &pb.GetStatusResponse{
 		Version:      version.String(),
 		AllConnected: true,
-		Hub:          &pb.HubStatus{Status: linkWord(task.LinkState{})},
+		Links:        s.links(now.Links[1:]),
 		Gateway:      &pb.GatewayStatus{Status: linkWord(gateway), Version: s.Gateway.Version()},
 		Api:          &pb.ApiStatus{Port: int32(s.port()), Uptime: int32(time.Since(s.started).Seconds())},
 		Work: &pb.WorkStatus{
@@ -67,18 +71,45 @@ func (s statusService) GetStatus(context.Context, *pb.GetStatusRequest) (*pb.Get
 	for _, state := range now.Links {
 		status.AllConnected = status.AllConnected && state.Up
 	}
-	for _, account := range s.Relays {
-		status.Relays = append(status.Relays, &pb.RelayStatus{Account: account.Name(), Agent: account.Info().Agent, Status: linkWord(account.State())})
-	}
-	if s.Hub != nil {
-		hub := s.Hub.State()
-		status.Hub = &pb.HubStatus{Status: linkWord(hub), Registered: hub.Up, Configured: true}
-		status.Agent, status.Connected = s.Hub.Info().Agent, hub.Up && gateway.Up
-	} else if len(s.Relays) > 0 {
-		status.Agent, status.Connected = s.Relays[0].Info().Agent, status.AllConnected
-	}
+	addOlderFields(status)
 	for _, problem := range now.Problems {
 		status.Problems = append(status.Problems, &pb.Problem{Code: problem.Code, Message: problem.Message, Remedy: problem.Remedy})
 	}
 	return status, nil
+}
+
+// links lists each network's accounts, or says that it has none. states are those of the connectors.
+func (s *Server) links(states []task.LinkState) (links []*pb.LinkStatus) {
+	for _, network := range s.Settings.Networks {
+		before := len(links)
+		for i, account := range s.Settings.Accounts {
+			if info := s.Connectors[i].Info(); account.Network == network {
+				links = append(links, &pb.LinkStatus{
+					Name: info.Name, Title: info.Title, Kind: network.Kind, KindTitle: network.Title,
+					Account: account.Name, Status: linkWord(states[i]), Agent: info.Agent,
+				})
+			}
+		}
+		if len(links) == before {
+			title := strings.ToUpper(network.Kind[:1]) + network.Kind[1:]
+			links = append(links, &pb.LinkStatus{Title: title, Kind: network.Kind, KindTitle: network.Title, Status: "not configured"})
+		}
+	}
+	return links
+}
+
+// addOlderFields repeats the links in the fields that the Society AI plugin's clients, and sideclaw's first ones, read.
+func addOlderFields(status *pb.GetStatusResponse) {
+	status.Hub, status.Connected = &pb.HubStatus{Status: "disconnected"}, status.AllConnected
+	for _, link := range status.Links {
+		status.Agent = cmp.Or(status.Agent, link.Agent)
+		switch {
+		case link.Name == "":
+		case link.Kind == hub.Description.Kind:
+			status.Hub = &pb.HubStatus{Status: link.Status, Registered: link.Status == "connected", Configured: true}
+			status.Agent, status.Connected = link.Agent, status.Hub.Registered && status.Gateway.Status == "connected"
+		case link.Kind == relay.Description.Kind:
+			status.Relays = append(status.Relays, &pb.RelayStatus{Account: link.Account, Agent: link.Agent, Status: link.Status})
+		}
+	}
 }

@@ -17,8 +17,8 @@ import (
 
 const socketPath = "/ws/agents"
 
-// Kind describes the hub to the settings, init, doctor and status.
-var Kind = &config.Network{
+// Description is the hub as it is known to the settings, init, doctor and status.
+var Description = &config.Network{
 	Kind: "hub", Title: "Society AI hub", Invitation: "Join the Society AI hub?", Credential: "API key",
 	Key: "hub", Plugin: config.HubPlugin, Define: define,
 }

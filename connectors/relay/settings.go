@@ -12,8 +12,8 @@ import (
 	"github.com/sideclaw/sideclaw/internal/task"
 )
 
-// Kind describes relays to the settings, init, doctor and status.
-var Kind = &config.Network{
+// Description is a relay as it is known to the settings, init, doctor and status.
+var Description = &config.Network{
 	Kind: "relay", Title: "ARP relay", Invitation: "Join an ARP relay?", Credential: "token",
 	Key: "relays", HasAccounts: true, Plugin: "channels.arp", Define: define,
 }

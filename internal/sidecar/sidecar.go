@@ -11,9 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sideclaw/sideclaw/connectors/hub"
 	"github.com/sideclaw/sideclaw/connectors/openclaw"
-	"github.com/sideclaw/sideclaw/connectors/relay"
 	"github.com/sideclaw/sideclaw/internal/bridge"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/journal"
@@ -52,8 +50,8 @@ type Sidecar struct {
 // Start opens the state folder and the ports, resumes unfinished work, and dials every link.
 func Start(options Options) (_ *Sidecar, err error) {
 	settings, log := options.Settings, options.Log
-	if settings.Hub == nil && len(settings.Relays) == 0 {
-		return nil, errors.New("neither a hub nor a relay is configured; run `sideclaw init`, or try `sideclaw demo`")
+	if len(settings.Accounts) == 0 {
+		return nil, errors.New("no network is configured; run `sideclaw init`, or try `sideclaw demo`")
 	}
 	// The journal's lock comes first: a second sideclaw must take nothing from the first.
 	s := &Sidecar{stateDir: settings.StateDir}
@@ -96,13 +94,8 @@ func Start(options Options) (_ *Sidecar, err error) {
 	parts.Gateway = openclaw.New(openclaw.Options{
 		Settings: settings.Gateway, Guest: settings.Guest, Device: device, Version: version.String(), Log: log, States: s.bridge,
 	})
-	if settings.Hub != nil {
-		parts.Hub = hub.New(*settings.Hub, version.String(), log)
-		parts.Connectors = append(parts.Connectors, parts.Hub)
-	}
-	for _, account := range settings.Relays {
-		connector := relay.New(account, log)
-		parts.Relays, parts.Connectors = append(parts.Relays, connector), append(parts.Connectors, connector)
+	for _, account := range settings.Accounts {
+		parts.Connectors = append(parts.Connectors, account.Connect(log))
 	}
 	if err = s.bridge.Start(parts.Gateway, parts.Connectors); err != nil {
 		return nil, err

@@ -62,9 +62,9 @@ func (*GetStatusRequest) Descriptor() ([]byte, []int) {
 // GetStatusResponse is the state of every link and of the work in hand.
 type GetStatusResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The hub is registered and the gateway is up. With no hub configured, the relays stand in for it.
+	// The hub is registered and the gateway is up. With no hub configured, the other networks stand in for it.
 	Connected bool `protobuf:"varint,1,opt,name=connected,proto3" json:"connected,omitempty"`
-	// The agent's name on the hub or, with no hub, on the first relay.
+	// The agent's name on the hub or, with no hub, on the first other network.
 	Agent string `protobuf:"bytes,2,opt,name=agent,proto3" json:"agent,omitempty"`
 	// The link to the Society AI hub.
 	Hub *HubStatus `protobuf:"bytes,3,opt,name=hub,proto3" json:"hub,omitempty"`
@@ -76,12 +76,14 @@ type GetStatusResponse struct {
 	Version string `protobuf:"bytes,6,opt,name=version,proto3" json:"version,omitempty"`
 	// One entry for each relay account.
 	Relays []*RelayStatus `protobuf:"bytes,7,rep,name=relays,proto3" json:"relays,omitempty"`
-	// What is wrong now, and each limit that is biting.
+	// What is wrong now, and each limit that has been reached.
 	Problems []*Problem `protobuf:"bytes,8,rep,name=problems,proto3" json:"problems,omitempty"`
 	// Every configured link is up.
 	AllConnected bool `protobuf:"varint,9,opt,name=all_connected,json=allConnected,proto3" json:"all_connected,omitempty"`
 	// The work in hand.
-	Work          *WorkStatus `protobuf:"bytes,10,opt,name=work,proto3" json:"work,omitempty"`
+	Work *WorkStatus `protobuf:"bytes,10,opt,name=work,proto3" json:"work,omitempty"`
+	// One entry for each account on a network, and one for each network that has none. OpenClaw's link is in gateway.
+	Links         []*LinkStatus `protobuf:"bytes,11,rep,name=links,proto3" json:"links,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -186,6 +188,113 @@ func (x *GetStatusResponse) GetWork() *WorkStatus {
 	return nil
 }
 
+func (x *GetStatusResponse) GetLinks() []*LinkStatus {
+	if x != nil {
+		return x.Links
+	}
+	return nil
+}
+
+// LinkStatus is the state of the link to a network, of whatever kind.
+type LinkStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The network of its tasks, such as "hub" or "relay:default". Empty when it is not configured.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// What people read, such as "Relay default".
+	Title string `protobuf:"bytes,2,opt,name=title,proto3" json:"title,omitempty"`
+	// The kind of network, such as "hub" or "relay".
+	Kind string `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The full name of that kind, such as "ARP relay".
+	KindTitle string `protobuf:"bytes,4,opt,name=kind_title,json=kindTitle,proto3" json:"kind_title,omitempty"`
+	// The account's name in the settings, on a network that has several.
+	Account string `protobuf:"bytes,5,opt,name=account,proto3" json:"account,omitempty"`
+	// "connected", "disconnected" or "not configured".
+	Status string `protobuf:"bytes,6,opt,name=status,proto3" json:"status,omitempty"`
+	// The agent's name there.
+	Agent         string `protobuf:"bytes,7,opt,name=agent,proto3" json:"agent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LinkStatus) Reset() {
+	*x = LinkStatus{}
+	mi := &file_sideclaw_v1_status_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LinkStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LinkStatus) ProtoMessage() {}
+
+func (x *LinkStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_sideclaw_v1_status_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LinkStatus.ProtoReflect.Descriptor instead.
+func (*LinkStatus) Descriptor() ([]byte, []int) {
+	return file_sideclaw_v1_status_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *LinkStatus) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *LinkStatus) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *LinkStatus) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *LinkStatus) GetKindTitle() string {
+	if x != nil {
+		return x.KindTitle
+	}
+	return ""
+}
+
+func (x *LinkStatus) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+func (x *LinkStatus) GetStatus() string {
+	if x != nil {
+		return x.Status
+	}
+	return ""
+}
+
+func (x *LinkStatus) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
 // HubStatus is the state of the link to the hub.
 type HubStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -201,7 +310,7 @@ type HubStatus struct {
 
 func (x *HubStatus) Reset() {
 	*x = HubStatus{}
-	mi := &file_sideclaw_v1_status_proto_msgTypes[2]
+	mi := &file_sideclaw_v1_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -213,7 +322,7 @@ func (x *HubStatus) String() string {
 func (*HubStatus) ProtoMessage() {}
 
 func (x *HubStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_v1_status_proto_msgTypes[2]
+	mi := &file_sideclaw_v1_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -226,7 +335,7 @@ func (x *HubStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HubStatus.ProtoReflect.Descriptor instead.
 func (*HubStatus) Descriptor() ([]byte, []int) {
-	return file_sideclaw_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_sideclaw_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *HubStatus) GetStatus() string {
@@ -263,7 +372,7 @@ type GatewayStatus struct {
 
 func (x *GatewayStatus) Reset() {
 	*x = GatewayStatus{}
-	mi := &file_sideclaw_v1_status_proto_msgTypes[3]
+	mi := &file_sideclaw_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -275,7 +384,7 @@ func (x *GatewayStatus) String() string {
 func (*GatewayStatus) ProtoMessage() {}
 
 func (x *GatewayStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_v1_status_proto_msgTypes[3]
+	mi := &file_sideclaw_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -288,7 +397,7 @@ func (x *GatewayStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GatewayStatus.ProtoReflect.Descriptor instead.
 func (*GatewayStatus) Descriptor() ([]byte, []int) {
-	return file_sideclaw_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_sideclaw_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *GatewayStatus) GetStatus() string {
@@ -318,7 +427,7 @@ type ApiStatus struct {
 
 func (x *ApiStatus) Reset() {
 	*x = ApiStatus{}
-	mi := &file_sideclaw_v1_status_proto_msgTypes[4]
+	mi := &file_sideclaw_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -330,7 +439,7 @@ func (x *ApiStatus) String() string {
 func (*ApiStatus) ProtoMessage() {}
 
 func (x *ApiStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_v1_status_proto_msgTypes[4]
+	mi := &file_sideclaw_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -343,7 +452,7 @@ func (x *ApiStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApiStatus.ProtoReflect.Descriptor instead.
 func (*ApiStatus) Descriptor() ([]byte, []int) {
-	return file_sideclaw_v1_status_proto_rawDescGZIP(), []int{4}
+	return file_sideclaw_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ApiStatus) GetPort() int32 {
@@ -375,7 +484,7 @@ type RelayStatus struct {
 
 func (x *RelayStatus) Reset() {
 	*x = RelayStatus{}
-	mi := &file_sideclaw_v1_status_proto_msgTypes[5]
+	mi := &file_sideclaw_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -387,7 +496,7 @@ func (x *RelayStatus) String() string {
 func (*RelayStatus) ProtoMessage() {}
 
 func (x *RelayStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_v1_status_proto_msgTypes[5]
+	mi := &file_sideclaw_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -400,7 +509,7 @@ func (x *RelayStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayStatus.ProtoReflect.Descriptor instead.
 func (*RelayStatus) Descriptor() ([]byte, []int) {
-	return file_sideclaw_v1_status_proto_rawDescGZIP(), []int{5}
+	return file_sideclaw_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RelayStatus) GetAccount() string {
@@ -439,7 +548,7 @@ type Problem struct {
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_sideclaw_v1_status_proto_msgTypes[6]
+	mi := &file_sideclaw_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -451,7 +560,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_v1_status_proto_msgTypes[6]
+	mi := &file_sideclaw_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -464,7 +573,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_sideclaw_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_sideclaw_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Problem) GetCode() string {
@@ -509,7 +618,7 @@ type WorkStatus struct {
 
 func (x *WorkStatus) Reset() {
 	*x = WorkStatus{}
-	mi := &file_sideclaw_v1_status_proto_msgTypes[7]
+	mi := &file_sideclaw_v1_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -521,7 +630,7 @@ func (x *WorkStatus) String() string {
 func (*WorkStatus) ProtoMessage() {}
 
 func (x *WorkStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_v1_status_proto_msgTypes[7]
+	mi := &file_sideclaw_v1_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -534,7 +643,7 @@ func (x *WorkStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkStatus.ProtoReflect.Descriptor instead.
 func (*WorkStatus) Descriptor() ([]byte, []int) {
-	return file_sideclaw_v1_status_proto_rawDescGZIP(), []int{7}
+	return file_sideclaw_v1_status_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WorkStatus) GetQueued() int32 {
@@ -584,7 +693,7 @@ var File_sideclaw_v1_status_proto protoreflect.FileDescriptor
 const file_sideclaw_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"\x18sideclaw/v1/status.proto\x12\vsideclaw.v1\x1a\x1cgoogle/api/annotations.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xa1\x03\n" +
+	"\x10GetStatusRequest\"\xd0\x03\n" +
 	"\x11GetStatusResponse\x12\x1c\n" +
 	"\tconnected\x18\x01 \x01(\bR\tconnected\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12(\n" +
@@ -596,7 +705,18 @@ const file_sideclaw_v1_status_proto_rawDesc = "" +
 	"\bproblems\x18\b \x03(\v2\x14.sideclaw.v1.ProblemR\bproblems\x12#\n" +
 	"\rall_connected\x18\t \x01(\bR\fallConnected\x12+\n" +
 	"\x04work\x18\n" +
-	" \x01(\v2\x17.sideclaw.v1.WorkStatusR\x04work\"c\n" +
+	" \x01(\v2\x17.sideclaw.v1.WorkStatusR\x04work\x12-\n" +
+	"\x05links\x18\v \x03(\v2\x17.sideclaw.v1.LinkStatusR\x05links\"\xb1\x01\n" +
+	"\n" +
+	"LinkStatus\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05title\x18\x02 \x01(\tR\x05title\x12\x12\n" +
+	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x1d\n" +
+	"\n" +
+	"kind_title\x18\x04 \x01(\tR\tkindTitle\x12\x18\n" +
+	"\aaccount\x18\x05 \x01(\tR\aaccount\x12\x16\n" +
+	"\x06status\x18\x06 \x01(\tR\x06status\x12\x14\n" +
+	"\x05agent\x18\a \x01(\tR\x05agent\"c\n" +
 	"\tHubStatus\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\tR\x06status\x12\x1e\n" +
 	"\n" +
@@ -644,31 +764,33 @@ func file_sideclaw_v1_status_proto_rawDescGZIP() []byte {
 	return file_sideclaw_v1_status_proto_rawDescData
 }
 
-var file_sideclaw_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_sideclaw_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_sideclaw_v1_status_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),  // 0: sideclaw.v1.GetStatusRequest
 	(*GetStatusResponse)(nil), // 1: sideclaw.v1.GetStatusResponse
-	(*HubStatus)(nil),         // 2: sideclaw.v1.HubStatus
-	(*GatewayStatus)(nil),     // 3: sideclaw.v1.GatewayStatus
-	(*ApiStatus)(nil),         // 4: sideclaw.v1.ApiStatus
-	(*RelayStatus)(nil),       // 5: sideclaw.v1.RelayStatus
-	(*Problem)(nil),           // 6: sideclaw.v1.Problem
-	(*WorkStatus)(nil),        // 7: sideclaw.v1.WorkStatus
+	(*LinkStatus)(nil),        // 2: sideclaw.v1.LinkStatus
+	(*HubStatus)(nil),         // 3: sideclaw.v1.HubStatus
+	(*GatewayStatus)(nil),     // 4: sideclaw.v1.GatewayStatus
+	(*ApiStatus)(nil),         // 5: sideclaw.v1.ApiStatus
+	(*RelayStatus)(nil),       // 6: sideclaw.v1.RelayStatus
+	(*Problem)(nil),           // 7: sideclaw.v1.Problem
+	(*WorkStatus)(nil),        // 8: sideclaw.v1.WorkStatus
 }
 var file_sideclaw_v1_status_proto_depIdxs = []int32{
-	2, // 0: sideclaw.v1.GetStatusResponse.hub:type_name -> sideclaw.v1.HubStatus
-	3, // 1: sideclaw.v1.GetStatusResponse.gateway:type_name -> sideclaw.v1.GatewayStatus
-	4, // 2: sideclaw.v1.GetStatusResponse.api:type_name -> sideclaw.v1.ApiStatus
-	5, // 3: sideclaw.v1.GetStatusResponse.relays:type_name -> sideclaw.v1.RelayStatus
-	6, // 4: sideclaw.v1.GetStatusResponse.problems:type_name -> sideclaw.v1.Problem
-	7, // 5: sideclaw.v1.GetStatusResponse.work:type_name -> sideclaw.v1.WorkStatus
-	0, // 6: sideclaw.v1.StatusService.GetStatus:input_type -> sideclaw.v1.GetStatusRequest
-	1, // 7: sideclaw.v1.StatusService.GetStatus:output_type -> sideclaw.v1.GetStatusResponse
-	7, // [7:8] is the sub-list for method output_type
-	6, // [6:7] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	3, // 0: sideclaw.v1.GetStatusResponse.hub:type_name -> sideclaw.v1.HubStatus
+	4, // 1: sideclaw.v1.GetStatusResponse.gateway:type_name -> sideclaw.v1.GatewayStatus
+	5, // 2: sideclaw.v1.GetStatusResponse.api:type_name -> sideclaw.v1.ApiStatus
+	6, // 3: sideclaw.v1.GetStatusResponse.relays:type_name -> sideclaw.v1.RelayStatus
+	7, // 4: sideclaw.v1.GetStatusResponse.problems:type_name -> sideclaw.v1.Problem
+	8, // 5: sideclaw.v1.GetStatusResponse.work:type_name -> sideclaw.v1.WorkStatus
+	2, // 6: sideclaw.v1.GetStatusResponse.links:type_name -> sideclaw.v1.LinkStatus
+	0, // 7: sideclaw.v1.StatusService.GetStatus:input_type -> sideclaw.v1.GetStatusRequest
+	1, // 8: sideclaw.v1.StatusService.GetStatus:output_type -> sideclaw.v1.GetStatusResponse
+	8, // [8:9] is the sub-list for method output_type
+	7, // [7:8] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_sideclaw_v1_status_proto_init() }
@@ -682,7 +804,7 @@ func file_sideclaw_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sideclaw_v1_status_proto_rawDesc), len(file_sideclaw_v1_status_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

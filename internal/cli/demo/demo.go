@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sideclaw/sideclaw/connectors"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
@@ -47,7 +48,8 @@ func Run(ctx context.Context, options Options) error {
 	for _, name := range []string{"SOCIETY_AI_API_PORT", "SIDECLAW_API_LOCAL_USERS"} {
 		env[name] = os.Getenv(name)
 	}
-	settings, err := config.Load(config.Options{Getenv: func(name string) string { return env[name] }})
+	getenv := func(name string) string { return env[name] }
+	settings, err := config.Load(config.Options{Getenv: getenv, Networks: connectors.Networks()})
 	if err == nil && options.OpenClaw {
 		err = useRealGateway(&settings, options.User)
 	}

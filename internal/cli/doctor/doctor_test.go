@@ -19,7 +19,6 @@ import (
 
 	"github.com/sideclaw/sideclaw/internal/cli/setup"
 	"github.com/sideclaw/sideclaw/internal/cli/skill"
-	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
@@ -91,7 +90,7 @@ func (p patient) drop(prefixes ...string) {
 }
 
 func (p patient) examine() Report {
-	return Run(p.Ctx, config.Options{Getenv: func(name string) string { return p.Env[name] }})
+	return Run(p.Ctx, p.Sources())
 }
 
 func gateway(change func(*sandbox.GatewayOptions)) func(patient) {

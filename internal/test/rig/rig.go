@@ -16,6 +16,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/sideclaw/sideclaw/connectors"
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/cli/client"
 	"github.com/sideclaw/sideclaw/internal/config"
@@ -37,6 +38,8 @@ type Rig struct {
 	Ctx context.Context
 	// Env is sideclaw's whole environment. Change it before a start.
 	Env map[string]string
+	// Networks are those that a sideclaw in this process can join.
+	Networks []*config.Network
 	// URL and Conn reach the sideclaw that was started last.
 	URL  string
 	Conn *grpc.ClientConn
@@ -67,7 +70,7 @@ func New(t testing.TB, options stage.Options) *Rig {
 		limit /= 5
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), limit)
-	r := &Rig{Stage: s, T: t, Ctx: ctx, Env: s.Env(t.TempDir())}
+	r := &Rig{Stage: s, T: t, Ctx: ctx, Env: s.Env(t.TempDir()), Networks: connectors.Networks()}
 	t.Cleanup(func() {
 		cancel()
 		r.Kill()
@@ -91,7 +94,12 @@ func (r *Rig) StateDir() string { return filepath.Join(r.Env["HOME"], ".sideclaw
 // Settings is what Env amounts to.
 func (r *Rig) Settings() config.Settings {
 	r.T.Helper()
-	return Must(config.Load(config.Options{Getenv: func(name string) string { return r.Env[name] }}))(r.T)
+	return Must(config.Load(r.Sources()))(r.T)
+}
+
+// Sources has Env and Networks.
+func (r *Rig) Sources() config.Options {
+	return config.Options{Getenv: func(name string) string { return r.Env[name] }, Networks: r.Networks}
 }
 
 // Start runs sideclaw in this process.
