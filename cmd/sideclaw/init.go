@@ -1,6 +1,8 @@
 package main
 
 import (
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"github.com/sideclaw/sideclaw/internal/cli/setup"
@@ -14,8 +16,7 @@ func initCommand(options *config.Options) *cobra.Command {
 		Short: "Set sideclaw and OpenClaw up",
 		Long: "Find OpenClaw and the old plugins' settings, ask for what is missing, check each credential, and save sideclaw's file.\n" +
 			"Then give OpenClaw the restricted guest agent, both MCP servers and the skill, and turn the old plugins off.\n" +
-			"It shows the changes first, and can be run again at any time.\n\n" +
-			"Secrets have no flags. Type them when asked, or set SOCIETY_AI_API_KEY and ARP_TOKEN, or their _FILE forms.",
+			"It shows the changes first, and can be run again at any time.\n\n",
 		Example: "  sideclaw init\n" +
 			"  SOCIETY_AI_API_KEY_FILE=hub.key sideclaw init --yes --agent-name my-agent\n" +
 			"  sideclaw init --openclaw-only --yes",
@@ -28,13 +29,19 @@ func initCommand(options *config.Options) *cobra.Command {
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.BoolVarP(&asked.Yes, "yes", "y", false, "ask nothing, and make the changes")
+	var secrets []string
 	for _, section := range config.Table(options.Networks) {
 		for _, row := range section.Table {
 			if row.Usage != "" {
 				settingFlag(command, options, row.Flag, row.Usage)
 			}
+			if row.Required && row.Value.IsSecret {
+				secrets = append(secrets, row.Variable)
+			}
 		}
 	}
+	command.Long += "Secrets have no flags. Type them when asked, or set " + strings.Join(secrets, " and ") +
+		", or their _FILE forms."
 	flags.BoolVar(&asked.Register, "register", false, "create the agent on the hub")
 	flags.StringVar(&asked.Description, "description", "", "what the agent does, for --register")
 	flags.BoolVar(&asked.CopyPersona, "copy-persona", false, "copy your agent's SOUL.md and IDENTITY.md to the guest")

@@ -53,8 +53,10 @@ func (l *loader) choose(section Section, plugin source.Node, withVariables bool)
 	var choices []choice
 	for _, row := range section.Table {
 		keys = append(keys, row.Key)
+		l.checkShape(own.Get(row.Key), row.Value.IsList)
 		if row.Value.IsSecret {
 			keys = append(keys, row.Key+"File")
+			l.checkShape(own.Get(row.Key+"File"), false)
 		}
 		all := candidates(row)
 		partners := all
@@ -69,7 +71,6 @@ func (l *loader) choose(section Section, plugin source.Node, withVariables bool)
 		choices = append(choices, all[best])
 	}
 	l.checkKeys(own, keys)
-	l.checkShapes(own)
 	return choices
 }
 
@@ -96,13 +97,15 @@ func (l *loader) checkKeys(n source.Node, known []string) {
 	}
 }
 
-// checkShapes reports values that no setting could have, even where they are overridden or turned off.
-func (l *loader) checkShapes(section source.Node) {
-	for _, key := range section.Keys() {
-		for _, item := range section.Get(key).Items() {
-			if _, err := item.Scalar(); err != nil && item.IsSet() {
-				l.Wrong(item, "%v", err)
-			}
+// checkShape reports a value of the own file that has the wrong form, even where it is overridden or turned off.
+func (l *loader) checkShape(n source.Node, isList bool) {
+	items := []source.Node{n}
+	if isList {
+		items = n.Items()
+	}
+	for _, item := range items {
+		if _, err := item.Scalar(); err != nil && item.IsSet() {
+			l.Wrong(item, "%v", err)
 		}
 	}
 }

@@ -65,6 +65,7 @@ func TestProblems(t *testing.T) {
 		{relay(`relayURL: ""`), "relays.a.relayURL: is not a setting; did you mean relayUrl?"},
 		{world{ownFile: `["s3cr3t"]`}, "config.json5: must be an object"},
 		{world{ownFile: `{api: {port: [1]}}`}, "api.port: must be a single value"},
+		{world{ownFile: `{api: {port: [1]}}`, "SOCIETY_AI_API_PORT": "1"}, "api.port: must be a single value"},
 		{world{ownFile: "{\r\n/* a\r\nb */ hub: {\r\napiKey: s3cr3t}}"}, "config.json5: line 4: is not valid JSON5: expected a value"},
 		{world{theirFile: "{\na: 's3cr3t\n}"}, "openclaw.json: line 2: is not valid JSON5: a closing quote"},
 		{world{theirFile: "{}\n/* s3cr3t"}, "openclaw.json: line 2"},
