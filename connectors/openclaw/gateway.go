@@ -120,12 +120,8 @@ func (g *Gateway) session(ctx context.Context, attempt *link.Attempt) error {
 	if err := g.shakeHands(conn); err != nil {
 		return err
 	}
-	attempt.Go(func() {
-		// A turn's agent is recorded before it starts, so none may start until the owner's is known.
-		g.learnOwnerAgent(ctx, conn)
-		attempt.Up()
-		g.watchGuest(ctx, conn)
-	})
+	attempt.Up()
+	attempt.Go(func() { g.watchGuest(ctx, conn) })
 	for {
 		data, err := conn.Read()
 		if err != nil {

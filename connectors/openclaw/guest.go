@@ -44,24 +44,6 @@ func (g *Gateway) AgentFor(trust task.Trust) string {
 
 var errNoOwnerAgent = errors.New("the gateway names no default agent; set SIDECLAW_AGENT")
 
-// learnOwnerAgent asks for the gateway's default agent, unless the settings name one.
-func (g *Gateway) learnOwnerAgent(ctx context.Context, conn *link.Conn) {
-	for g.options.Settings.Agent == "" {
-		list, err := ask[struct {
-			DefaultID string `json:"defaultId"`
-		}](ctx, g, conn, "agents.list", struct{}{})
-		if !isTransient(err) {
-			g.mu.Lock()
-			g.defaultAgent = list.DefaultID
-			g.mu.Unlock()
-			return
-		}
-		if !link.Sleep(ctx, retryDelay(err)) {
-			return
-		}
-	}
-}
-
 // checkSession is the session that stands in for a stranger's between turns. It never runs.
 func (g *Gateway) checkSession() string { return sessionKey(g.options.Guest.Agent, "sideclaw:check") }
 

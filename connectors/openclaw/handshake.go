@@ -74,6 +74,9 @@ type hello struct {
 	} `json:"auth"`
 	Snapshot struct {
 		UptimeMs int64 `json:"uptimeMs"`
+		Defaults struct {
+			Agent string `json:"defaultAgentId"`
+		} `json:"sessionDefaults"`
 	} `json:"snapshot"`
 	Policy struct {
 		MaxPayload int64 `json:"maxPayload"`
@@ -142,7 +145,7 @@ func (g *Gateway) welcomed(answer response[hello]) error {
 	g.maxPayload.Store(answer.Payload.Policy.MaxPayload)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.serverVersion = text.Line(answer.Payload.Server.Version)
+	g.serverVersion, g.defaultAgent = text.Line(answer.Payload.Server.Version), answer.Payload.Snapshot.Defaults.Agent
 	g.gatewayStarted = time.Now().Add(-time.Duration(answer.Payload.Snapshot.UptimeMs) * time.Millisecond)
 	return nil
 }

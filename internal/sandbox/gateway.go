@@ -287,7 +287,7 @@ func (e *gatewayError) closeCode() int {
 	return websocket.ClosePolicyViolation
 }
 
-const gatewayMethods = "agent agent.wait agents.list chat.abort chat.history chat.message.get config.get " +
+const gatewayMethods = "agent agent.wait chat.abort chat.history chat.message.get config.get " +
 	"health models.authStatus models.list sessions.describe " +
 	"sessions.abort sessions.delete sessions.fork sessions.list sessions.patch tasks.list " +
 	"sessions.create sessions.messages.subscribe sessions.messages.unsubscribe tools.effective"
@@ -309,8 +309,6 @@ func (g *Gateway) dispatch(r *gatewayRequest) *gatewayError {
 		return g.agent(r)
 	case "agent.wait":
 		return g.agentWait(r)
-	case "agents.list":
-		return g.agentsList(r)
 	case "chat.abort":
 		return g.chatAbort(r)
 	case "chat.history":

@@ -53,25 +53,6 @@ func (o *GatewayOptions) agent(id string) *GatewayAgent {
 
 func (o *GatewayOptions) maxConcurrent() int { return cmp.Or(o.MaxConcurrent, 8) }
 
-func (g *Gateway) agentsList(r *gatewayRequest) *gatewayError {
-	type entry struct {
-		ID        string `json:"id"`
-		Workspace string `json:"workspace"`
-	}
-	list := struct {
-		DefaultID string  `json:"defaultId"`
-		Ownership string  `json:"ownership"`
-		MainKey   string  `json:"mainKey"`
-		Agents    []entry `json:"agents"`
-	}{Ownership: "explicit", MainKey: "main"}
-	for _, agent := range g.opts.Agents {
-		list.DefaultID = cmp.Or(list.DefaultID, agent.ID)
-		list.Agents = append(list.Agents, entry{agent.ID, agent.Workspace})
-	}
-	r.respond(list, nil)
-	return nil
-}
-
 type effectiveTool struct {
 	ID        string `json:"id"`
 	Source    string `json:"source"`

@@ -56,6 +56,9 @@ type helloOK struct {
 	} `json:"auth,omitzero"`
 	Snapshot struct {
 		UptimeMs int64 `json:"uptimeMs"`
+		Defaults struct {
+			Agent string `json:"defaultAgentId"`
+		} `json:"sessionDefaults"`
 	} `json:"snapshot"`
 	Policy struct {
 		MaxPayload       int   `json:"maxPayload"`
@@ -94,6 +97,9 @@ func (g *Gateway) handshake(r *gatewayRequest) *gatewayError {
 		hello.Auth.Role, hello.Auth.Scopes = p.Role, client.scopes
 	}
 	hello.Snapshot.UptimeMs = time.Since(g.booted).Milliseconds()
+	if len(g.opts.Agents) > 0 {
+		hello.Snapshot.Defaults.Agent = g.opts.Agents[0].ID
+	}
 	tick := cmp.Or(g.opts.TickInterval, 30*time.Second)
 	hello.Features.Methods = strings.Fields(gatewayMethods)
 	hello.Policy.MaxPayload, hello.Policy.MaxBufferedBytes, hello.Policy.TickIntervalMs = maxFrame, gatewayBacklog, tick.Milliseconds()
