@@ -35,6 +35,7 @@ import (
 	"github.com/sideclaw/sideclaw/internal/cli/client"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
 	"github.com/sideclaw/sideclaw/internal/secret"
+	"github.com/sideclaw/sideclaw/internal/test/ports"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 	"github.com/sideclaw/sideclaw/server/access"
 )
@@ -234,9 +235,8 @@ func TestTLSTokensForAllAndTelemetryApart(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	free := rig.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
-	_ = free.Close()
-	r.Env["SIDECLAW_TELEMETRY_ADDRESS"], r.Env["SIDECLAW_API_REQUIRE_TOKEN"] = free.Addr().String(), "true"
+	telemetry := "127.0.0.1:" + ports.Hold(t)
+	r.Env["SIDECLAW_TELEMETRY_ADDRESS"], r.Env["SIDECLAW_API_REQUIRE_TOKEN"] = telemetry, "true"
 	r.Gateway.GoAway()
 	r.Hub.GoAway()
 	r.Start()
@@ -251,7 +251,7 @@ func TestTLSTokensForAllAndTelemetryApart(t *testing.T) {
 	var got []int
 	for _, url := range []string{r.URL + "/api/status", r.URL + "/healthz", "/readyz", "/metrics", "/api/status"} {
 		if strings.HasPrefix(url, "/") {
-			url = "http://" + free.Addr().String() + url
+			url = "http://" + telemetry + url
 		}
 		response, err := browser.Get(url)
 		if err != nil {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"net/http/httptest"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,6 +20,7 @@ import (
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
 	"github.com/sideclaw/sideclaw/internal/statedir"
+	"github.com/sideclaw/sideclaw/internal/test/ports"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
@@ -265,6 +265,7 @@ func TestUsageErrors(t *testing.T) {
 func TestFindingSideclaw(t *testing.T) {
 	r := rig.New(t, stage.Options{})
 	prepareCLI(r, "status", "--json").expect(exitNotRunning, `"reason":"NOT_RUNNING"`, "sideclaw serve")
+	r.Env["SOCIETY_AI_API_PORT"] = ports.Hold(t)
 	r.StartBinary()
 	r.WaitConnected()
 	if err := os.WriteFile(filepath.Join(r.StateDir(), "config.json5"), []byte("{ broken"), 0o600); err != nil {
@@ -283,7 +284,7 @@ func TestFindingSideclaw(t *testing.T) {
 	}
 	prepareCLI(r, "status").expect(exitNotRunning, "sideclaw is not running")
 	other := rig.New(t, stage.Options{})
-	other.Env["SOCIETY_AI_API_PORT"] = rig.Must(url.Parse(r.URL))(t).Port()
+	other.Env["SOCIETY_AI_API_PORT"] = r.Env["SOCIETY_AI_API_PORT"]
 	other.Start()
 	prepareCLI(r, "status").expect(exitNotRunning, "sideclaw is not running")
 }

@@ -11,13 +11,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/gorilla/websocket"
 
+	"github.com/sideclaw/sideclaw/internal/test/ports"
 	"github.com/sideclaw/sideclaw/internal/test/realclaw"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
@@ -54,7 +54,7 @@ func (m *planner) onReal(ctx context.Context, request *realclaw.Request, reply *
 }
 
 func TestInUseOnTheRealGateway(t *testing.T) {
-	model, port := newPlanner(), strconv.Itoa(rig.Must(realclaw.FreePort())(t))
+	model, port := newPlanner(), ports.Hold(t)
 	mcp := "http://127.0.0.1:" + port + "/mcp"
 	gateway := rig.Must(realclaw.Start(t.Context(), realclaw.Options{
 		Script: model.onReal, Guest: realclaw.RestrictedGuest,

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -18,6 +17,7 @@ import (
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
+	"github.com/sideclaw/sideclaw/internal/test/ports"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 	"github.com/sideclaw/sideclaw/server/access"
 	"github.com/sideclaw/sideclaw/server/console"
@@ -35,8 +35,8 @@ func slowAgent() stage.Options {
 	}}}
 }
 
-// keepPort makes the next start use the address that the page has.
-func keepPort(r *rig.Rig) { r.Env["SOCIETY_AI_API_PORT"] = rig.Must(url.Parse(r.URL))(r.T).Port() }
+// keepPort makes every start use the same address, so that an open page finds the next.
+func keepPort(r *rig.Rig) { r.Env["SOCIETY_AI_API_PORT"] = ports.Hold(r.T) }
 
 func TestLinksAndProblems(t *testing.T) {
 	r := rig.Running(t, stage.Options{})
@@ -149,8 +149,8 @@ func TestRetryInDoubtPaysOnce(t *testing.T) {
 	r := rig.New(t, stage.Options{Hub: sandbox.HubOptions{Delegate: func(d sandbox.Delegation) sandbox.DelegationOutcome {
 		return sandbox.DelegationOutcome{NoResult: d.Message == "lost", Text: "Which city?", Status: "input-required"}
 	}}})
-	r.StartBinary()
 	keepPort(r)
+	r.StartBinary()
 	b := open(r.WaitConnected(), r.URL)
 	b.click("#tab-delegate")
 	b.press(kb.Tab, "bot", kb.Tab, "skill", kb.Tab, "lost", kb.Tab, kb.Enter, kb.Enter)
@@ -176,17 +176,19 @@ func TestRetryInDoubtPaysOnce(t *testing.T) {
 }
 
 func TestReconnectsAndCatchesUp(t *testing.T) {
-	r := rig.Running(t, slowAgent())
-	b := open(r, r.URL)
+	r := rig.New(t, slowAgent())
+	port := ports.Hold(t)
+	r.Env["SOCIETY_AI_API_PORT"] = port
+	b := open(r.Start().WaitConnected(), r.URL)
 	r.Send(sandbox.Task{Text: "slow", Owner: true})
 	b.sees(row(1), "Let me think")
-	port := rig.Must(url.Parse(r.URL))(t).Port()
 	r.Kill()
 	b.sees("#offline", "not answering")
 	b.sees("#hub", "Unknown")
 	b.save("offline")
 
 	// On another port, the page misses these changes.
+	r.Env["SOCIETY_AI_API_PORT"] = "0"
 	r.Start().WaitConnected()
 	rig.Must(r.Tasks().CancelTask(r.Ctx, &pb.CancelTaskRequest{Id: "1"}))(t)
 	r.Ask(sandbox.Task{Text: "missed", Owner: true})

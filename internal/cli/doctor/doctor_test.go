@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -23,7 +22,7 @@ import (
 	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
-	"github.com/sideclaw/sideclaw/internal/test/realclaw"
+	"github.com/sideclaw/sideclaw/internal/test/ports"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
@@ -40,7 +39,7 @@ type patient struct {
 }
 
 func newPatient(t *testing.T) patient {
-	p := patient{rig.New(t, stage.Options{}), strconv.Itoa(rig.Must(realclaw.FreePort())(t))}
+	p := patient{rig.New(t, stage.Options{}), ports.Hold(t)}
 	p.Env["SOCIETY_AI_API_PORT"] = p.port
 	p.write(openclawJSON, fmt.Sprintf(`{
 		agents: {entries: {main: {}, guest: {workspace: "~/guest", skills: [], tools: {allow: ["sideclaw-guest__*"], codeMode: false, fs: {workspaceOnly: true}, elevated: {enabled: false}}}}},

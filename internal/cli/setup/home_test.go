@@ -9,13 +9,12 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/sideclaw/sideclaw/internal/cli/setup"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
-	"github.com/sideclaw/sideclaw/internal/test/realclaw"
+	"github.com/sideclaw/sideclaw/internal/test/ports"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
@@ -62,7 +61,7 @@ type home struct {
 // newHome's openclaw.json has the gateway and, from extra, more members.
 func newHome(t *testing.T, extra func(h home) string) home {
 	r := rig.New(t, stage.Options{})
-	h := home{r, r.Env["HOME"], strconv.Itoa(rig.Must(realclaw.FreePort())(t))}
+	h := home{r, r.Env["HOME"], ports.Hold(t)}
 	for _, pair := range os.Environ() {
 		name, _, _ := strings.Cut(pair, "=")
 		if prefix, _, _ := strings.Cut(name, "_"); slices.Contains([]string{"SOCIETY", "ARP", "OPENCLAW", "SIDECLAW", "XDG", "PWD"}, prefix) {

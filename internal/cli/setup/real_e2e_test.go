@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
+	"github.com/sideclaw/sideclaw/internal/test/ports"
 	"github.com/sideclaw/sideclaw/internal/test/realclaw"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
@@ -25,7 +25,7 @@ type user struct {
 }
 
 func newUser(t *testing.T, gateway *realclaw.Gateway) user {
-	u := user{rig.New(t, stage.Options{}), gateway, strconv.Itoa(rig.Must(realclaw.FreePort())(t))}
+	u := user{rig.New(t, stage.Options{}), gateway, ports.Hold(t)}
 	clear(u.Env)
 	for _, pair := range gateway.Env() {
 		name, value, _ := strings.Cut(pair, "=")

@@ -11,6 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/sideclaw/sideclaw/internal/test/ports"
 	"github.com/sideclaw/sideclaw/internal/test/realclaw"
 )
 
@@ -26,10 +29,18 @@ func newA2A(plugin string) (a a2a, err error) {
 	if plugin == "" {
 		return a, nil
 	}
-	if a.plugin, err = filepath.Abs(plugin); err == nil {
-		a.port, err = realclaw.FreePort()
+	a.plugin, err = filepath.Abs(plugin)
+	if err != nil {
+		return a, err
 	}
-	return a, err
+	// The ports stay reserved until the benchmark ends.
+	return backoff.Retry(context.Background(), func() (a2a, error) {
+		a.port, _, err = ports.Reserve(0)
+		if err == nil {
+			_, _, err = ports.Reserve(a.port + 1)
+		}
+		return a, err
+	}, backoff.WithMaxTries(10))
 }
 
 // settings overrides the plugin's defaults, which are every interface and no token.

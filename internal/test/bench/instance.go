@@ -19,7 +19,7 @@ import (
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
-	"github.com/sideclaw/sideclaw/internal/test/realclaw"
+	"github.com/sideclaw/sideclaw/internal/test/ports"
 )
 
 // The subjects that goals name.
@@ -80,7 +80,7 @@ func (b *bench) prepare(ctx context.Context, s subject) (*instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	port, err := realclaw.FreePort()
+	port, release, err := ports.Reserve(0)
 	if err != nil {
 		return nil, err
 	}
@@ -92,9 +92,11 @@ func (b *bench) prepare(ctx context.Context, s subject) (*instance, error) {
 		Gateway: sandbox.GatewayOptions{Discard: true, MaxConcurrent: turnSlots, Script: echo(0)},
 	})
 	if err != nil {
+		release()
 		return nil, err
 	}
 	in.ctx, in.cancel = context.WithCancel(ctx)
+	context.AfterFunc(in.ctx, release)
 	in.env = in.Env(home)
 	maps.Copy(in.env, map[string]string{
 		"PATH": os.Getenv("PATH"), "BENCH_BINARY": b.binary, "BENCH_SOCKET": filepath.Join(home, "socket"),

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
+	"github.com/sideclaw/sideclaw/internal/test/ports"
 	"github.com/sideclaw/sideclaw/internal/test/realclaw"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
@@ -26,7 +27,8 @@ var (
 
 func TestMain(m *testing.M) {
 	var err error
-	if apiPort, err = realclaw.FreePort(); err != nil {
+	apiPort, _, err = ports.Reserve(0) // until the process ends
+	if err != nil {
 		log.Fatal(err)
 	}
 	mcp := fmt.Sprintf("http://127.0.0.1:%d/mcp", apiPort)

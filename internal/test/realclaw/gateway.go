@@ -8,7 +8,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -16,6 +15,8 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/sideclaw/sideclaw/internal/test/ports"
 )
 
 const (
@@ -46,6 +47,8 @@ type Gateway struct {
 	base    []byte // the settings that Reconfigure starts from
 	process *os.Process
 	exited  chan struct{}
+	// releasePort is nil if none could be reserved.
+	releasePort func()
 }
 
 // Start starts a gateway and its model, and waits until it is ready, which
@@ -57,7 +60,9 @@ func Start(ctx context.Context, opts Options) (*Gateway, error) {
 	}
 	g := &Gateway{Model: StartModel(opts.Script), home: home, env: opts.Env}
 	g.config = Config{Token: rand.Text(), ModelURL: g.Model.URL(), Guest: opts.Guest, MCP: opts.MCP, Settings: opts.Settings}
-	if g.config.Port, err = FreePort(); err == nil {
+	// OpenClaw takes no port 0, and its clients must find it again after a restart.
+	g.config.Port, g.releasePort, err = ports.Reserve(0)
+	if err == nil {
 		err = g.config.Write(home)
 	}
 	if err == nil && opts.StubCLI {
@@ -71,15 +76,6 @@ func Start(ctx context.Context, opts Options) (*Gateway, error) {
 		return nil, err
 	}
 	return g, nil
-}
-
-// FreePort finds a loopback port that nothing listens on.
-func FreePort() (int, error) {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		return 0, err
-	}
-	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
 }
 
 // Addr is the gateway's host and port.
@@ -206,5 +202,9 @@ func (g *Gateway) Stop() {
 func (g *Gateway) Close() {
 	g.Kill()
 	g.Model.Close()
+	if g.releasePort != nil {
+		g.releasePort()
+		g.releasePort = nil
+	}
 	_ = os.RemoveAll(g.home)
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sideclaw/sideclaw/internal/test/ports"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
@@ -22,7 +23,7 @@ type cluster struct{ kubeconfig, cache string }
 
 func startCluster(t *testing.T) cluster {
 	dir, token := t.TempDir(), rand.Text()
-	clients, peers, port := "http://127.0.0.1:"+freePort(t), "http://127.0.0.1:"+freePort(t), freePort(t)
+	clients, peers, port := "http://127.0.0.1:"+ports.Hold(t), "http://127.0.0.1:"+ports.Hold(t), ports.Hold(t)
 	start(t, command("etcd", "--data-dir", filepath.Join(dir, "etcd"),
 		"--listen-client-urls", clients, "--advertise-client-urls", clients,
 		"--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers))

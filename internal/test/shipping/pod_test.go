@@ -16,6 +16,7 @@ import (
 	"github.com/sideclaw/sideclaw/internal/cli/client"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
+	"github.com/sideclaw/sideclaw/internal/test/ports"
 	"github.com/sideclaw/sideclaw/internal/test/realclaw"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
@@ -47,13 +48,13 @@ func newPod(t *testing.T) *pod {
 	r.Channel = r.Relay.AddChannel("support", r.Agent)
 	p.secrets = map[string]string{"hub-key": r.Hub.APIKey(), "relay-token": r.Agent.Token}
 
-	api := freePort(t)
+	api := ports.Hold(t)
 	p.kubelet = kubelet{
 		t: t, spec: all.find(t, "StatefulSet", "support-agent").Spec.Template.Spec, volumes: t.TempDir(),
 		// The first pairs keep the sandbox's ports from being taken for the pod's.
 		addresses: []string{
 			r.Hub.Addr(), r.Hub.Addr(), r.Relay.Addr(), r.Relay.Addr(), p.model.URL(), p.model.URL(),
-			"0.0.0.0", "127.0.0.1", "19791", api, "9464", freePort(t), "18789", freePort(t),
+			"0.0.0.0", "127.0.0.1", "19791", api, "9464", ports.Hold(t), "18789", ports.Hold(t),
 		},
 		sources: map[string]map[string]string{
 			own.Metadata.Name: own.Data, openclaw.Metadata.Name: openclaw.Data,

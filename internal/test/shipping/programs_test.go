@@ -8,12 +8,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"syscall"
 	"testing"
 	"time"
 
-	"github.com/sideclaw/sideclaw/internal/test/realclaw"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
@@ -56,11 +54,6 @@ func refusal(t *testing.T, cmd *exec.Cmd) string {
 		t.Fatalf("%s: got %v, want a failure\n%s", cmd, err, printed)
 	}
 	return string(printed)
-}
-
-func freePort(t *testing.T) string {
-	t.Helper()
-	return strconv.Itoa(rig.Must(realclaw.FreePort())(t))
 }
 
 func writeFile(t *testing.T, path, content string) {

@@ -167,8 +167,8 @@ func reset(t *testing.T, client, server *net.TCPConn) {
 func TestTheNextUserOfAPortIsNotTakenForTheLast(t *testing.T) {
 	rig.NeedRoot(t)
 	listener := listen(t, "127.0.0.1:0")
-	// A port that was bound is not shared with other tests' connections, so it can be bound again.
-	anyPort := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}
+	// No other test binds this loopback address, so its port can be bound again.
+	anyPort := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 77)}}
 	t.Run("a connection", func(t *testing.T) {
 		client, first := connect(t, listener, otherUser, anyPort)
 		reset(t, client, first)
