@@ -42,13 +42,7 @@ func restGateway(services grpc.ClientConnInterface) http.Handler {
 type codec struct{ runtime.JSONPb }
 
 // Marshal is given a message or, for a line of a stream, grpc-gateway's map around one.
-func (c *codec) Marshal(value any) ([]byte, error) {
-	data, err := c.JSONPb.Marshal(value)
-	if err != nil {
-		return nil, err
-	}
-	return apijson.Compact(data)
-}
+func (c *codec) Marshal(value any) ([]byte, error) { return apijson.Compact(c.JSONPb.Marshal(value)) }
 
 // NewDecoder reads the whole body as one message.
 func (*codec) NewDecoder(body io.Reader) runtime.Decoder {

@@ -49,7 +49,7 @@ func (h *Hub) Deliver(ctx context.Context, p task.Attempt) task.Receipt {
 	if conn == nil || p.Identity != h.Identity() {
 		return task.Receipt{Delivery: task.Pending, Err: link.ErrDown}
 	}
-	if err := conn.Send(h.completion(p.Task)); err != nil {
+	if err := conn.SendBulk(ctx, h.completion(p.Task)); err != nil {
 		return task.Receipt{Delivery: task.Pending, Err: err}
 	}
 	if err := conn.Confirm(ctx); err != nil {
@@ -90,7 +90,8 @@ func (s *stream) Text(delta string) {
 		return
 	}
 	frame := s.hub.update("task.status", s.taskID, "working", delta)
-	if s.sent += len(delta); max(s.sent, len(frame)) > maxFrameOut || s.conn.Send(frame) != nil {
+	s.sent += len(delta)
+	if max(s.sent, len(frame)) > maxFrameOut || s.conn.SendBulk(context.Background(), frame) != nil {
 		s.conn = nil
 	}
 }

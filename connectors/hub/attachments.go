@@ -1,22 +1,18 @@
 package hub
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/task"
+	"github.com/sideclaw/sideclaw/internal/text"
 )
 
 const (
@@ -37,34 +33,26 @@ func (h *Hub) Brief(ctx context.Context, t task.Task) task.Briefing {
 		name := cmp.Or(file.Name, "(unnamed)")
 		data, err := h.download(ctx, file.ID, min(room, maxFileBytes))
 		room -= len(data)
-		section := task.Section{Label: "an attached image, by name", Text: name}
 		// The content decides, since the gateway refuses an image that is not what its type says.
-		if mimeType := http.DetectContentType(data); slices.Contains(imageTypes, mimeType) {
+		mimeType := http.DetectContentType(data)
+		content, textErr := text.Read(bytes.NewReader(data), maxTextBytes)
+		section := task.Section{Label: "an attachment that is unavailable"}
+		switch {
+		case err != nil:
+			section.Text = name + ": " + err.Error()
+		case slices.Contains(imageTypes, mimeType):
+			section = task.Section{Label: "an attached image, by name", Text: name}
 			briefing.Images = append(briefing.Images, task.Image{Name: name, MIMEType: mimeType, Data: data})
-		} else {
-			var content string
-			if err == nil {
-				content, err = asText(data, mimeType)
-			}
+		case !strings.HasPrefix(mimeType, "text/"):
+			section.Text = name + ": it is neither an image nor Unicode text"
+		case textErr != nil:
+			section.Text = name + ": it " + textErr.Error()
+		default:
 			section = task.Section{Label: "an attached text file: its name, then its content", Text: name + "\n" + content}
-		}
-		if err != nil {
-			section = task.Section{Label: "an attachment that is unavailable", Text: name + ": " + err.Error()}
 		}
 		briefing.Context = append(briefing.Context, section)
 	}
 	return briefing
-}
-
-func asText(data []byte, mimeType string) (string, error) {
-	decoded, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
-	switch {
-	case err != nil || !strings.HasPrefix(mimeType, "text/") || !utf8.Valid(decoded):
-		return "", errors.New("it is neither an image nor Unicode text")
-	case len(decoded) > maxTextBytes:
-		return "", fmt.Errorf("it is a text of more than %d KiB", maxTextBytes>>10)
-	}
-	return string(decoded), nil
 }
 
 // download fetches a file by its id. Its errors are fixed words, fit for a prompt.

@@ -6,19 +6,19 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sideclaw/sideclaw/internal/awake"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/task"
 )
 
-const (
-	// delegationTimeout lies between the hub's 180 s and the 200 s that skill scripts allow.
-	delegationTimeout   = 190 * time.Second
-	acknowledgementWait = time.Second
-)
+// acknowledgementWait is how long a result waits for the acknowledgement that it overtook, which has the task id.
+const acknowledgementWait = time.Second
 
 var (
-	noResult     = task.Outcome{State: task.Unknown, Reason: fault.Timeout, Error: "no result came within " + delegationTimeout.String() + ", so the outcome is unknown"}
-	errLinkEnded = fault.New(fault.OutcomeUnknown, "the link to the hub ended before the result came, so the outcome is unknown; it was not sent again")
+	// delegationTimeout lies between the hub's 180 s and the 200 s that skill scripts allow. Tests shorten it.
+	delegationTimeout = 190 * time.Second
+	noResult          = task.Outcome{State: task.Unknown, Reason: fault.Timeout, Error: "no result came within " + delegationTimeout.String() + ", so the outcome is unknown"}
+	errLinkEnded      = fault.New(fault.OutcomeUnknown, "the link to the hub ended before the result came, so the outcome is unknown; it was not sent again")
 )
 
 func delegation(id string, t *task.Task) []byte {
@@ -50,67 +50,58 @@ func (h *Hub) Delegate(ctx context.Context, t task.Task, named func(remoteID str
 		done(task.Failure(errUnavailable))
 		return
 	}
-	w := &wait{hub: h, id: h.calls.NewID(), named: named, done: done}
-	giveUp := func() { w.end(task.Failure(errLinkEnded)) }
-	w.mu.Lock()
-	w.timer = time.AfterFunc(delegationTimeout, func() { w.end(noResult) })
-	w.stops = [...]func() bool{context.AfterFunc(ctx, giveUp), conn.AfterEnd(giveUp), w.timer.Stop}
-	h.calls.Listen(w.id, w.handle)
-	w.mu.Unlock()
-	if conn.Send(delegation(w.id, &t)) != nil {
+	ctx, stop := context.WithCancel(ctx)
+	id, w := h.calls.NewID(), &wait{hub: h, named: named, stop: stop}
+	h.calls.Listen(id, w.handle)
+	stopTimer := awake.AfterFunc(delegationTimeout, func() { w.end(noResult) })
+	if conn.SendBulk(ctx, delegation(id, &t)) != nil {
 		w.end(task.Failure(errUnavailable))
 	}
+	stopWatching := conn.AfterEnd(stop)
+	context.AfterFunc(ctx, func() {
+		stopTimer()
+		stopWatching()
+		h.calls.Forget(id)
+		done(w.end(task.Failure(errLinkEnded)))
+	})
 }
 
 // wait is a delegation that has been sent. Thousands may wait for minutes, so it has no goroutine.
 type wait struct {
 	hub   *Hub
-	id    string
 	named func(remoteID string)
+	stop  context.CancelFunc
 
-	mu sync.Mutex
-	// done is nil once it has been called.
-	done  func(task.Outcome)
-	timer *time.Timer
-	stops [3]func() bool
-	hasID bool
-	// result has come, and waits for the acknowledgement that it overtook, for the task id.
-	result *task.Outcome
+	mu      sync.Mutex
+	hasID   bool
+	outcome *task.Outcome
 }
 
 func (w *wait) handle(answer reply) {
 	r := parseResult(answer.body)
-	refused := w.hub.refusal("delegation", answer.refusal, r.failure)
 	w.mu.Lock()
-	if r.taskID != "" && w.done != nil {
+	defer w.mu.Unlock()
+	if r.taskID != "" {
 		w.hasID = true
 		w.named(r.taskID)
 	}
-	if answer.final && w.done != nil {
-		w.result = new(w.hub.outcome(r))
-		w.timer.Reset(acknowledgementWait)
+	if answer.final {
+		w.outcome = cmp.Or(w.outcome, new(w.hub.outcome(r)))
+	} else if err := w.hub.refusal("delegation", answer.refusal, r.failure); err != nil {
+		w.outcome = cmp.Or(w.outcome, new(task.Failure(err)))
 	}
-	complete := w.result != nil && (w.hasID || !answer.final)
-	w.mu.Unlock()
-	switch {
-	case complete:
-		w.end(noResult)
-	case refused != nil && !answer.final:
-		w.end(task.Failure(refused))
+	if answer.final && !w.hasID {
+		time.AfterFunc(acknowledgementWait, w.stop)
+	} else if w.outcome != nil {
+		w.stop()
 	}
 }
 
-// end reports the result or, if none has come, otherwise. Only its first call counts.
-func (w *wait) end(otherwise task.Outcome) {
+// end stops waiting, and returns the first outcome that was known.
+func (w *wait) end(outcome task.Outcome) task.Outcome {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.done == nil {
-		return
-	}
-	for _, stop := range w.stops {
-		stop()
-	}
-	w.hub.calls.Forget(w.id)
-	w.done(*cmp.Or(w.result, &otherwise))
-	w.done = nil
+	w.stop()
+	w.outcome = cmp.Or(w.outcome, &outcome)
+	return *w.outcome
 }

@@ -12,20 +12,12 @@ type frame struct {
 }
 
 // id is the frame's id as text, since the hub may use numbers.
-func (f frame) id() wire.Text { return decode[wire.Text](f.ID) }
+func (f frame) id() wire.Text { return wire.Get[wire.Text](f.ID) }
 
 // reply is a response or, if final, a delegation's result.
 type reply struct {
 	body, refusal wire.Raw
 	final         bool
-}
-
-// decode reads a part of a frame that was already found to be well formed. An absent part gives the zero value.
-func decode[T any](part wire.Raw) (value T) {
-	if len(part) > 0 {
-		_ = wire.Decode(part, &value)
-	}
-	return value
 }
 
 func request[P any](id, method string, params P) []byte {
@@ -38,20 +30,16 @@ func request[P any](id, method string, params P) []byte {
 }
 
 type response struct {
-	Version string    `json:"jsonrpc"`
-	ID      wire.Raw  `json:"id"`
-	Result  *accepted `json:"result,omitzero"`
-	Error   *rpcError `json:"error,omitzero"`
+	Version string   `json:"jsonrpc"`
+	ID      wire.Raw `json:"id"`
+	Result  wire.Raw `json:"result,omitzero"`
+	Error   wire.Raw `json:"error,omitzero"`
 }
 
-type accepted struct {
-	Status string `json:"status"`
-}
-
-type rpcError struct {
-	Code    int    `json:"code"`
-	Message string `json:"message"`
-}
+var (
+	accepted   = response{Result: wire.Raw(`{"status":"accepted"}`)}
+	noUpdating = response{Error: wire.Raw(`{"code":-32601,"message":"sideclaw does not update itself"}`)}
+)
 
 type registration struct {
 	AgentName      string `json:"agent_name"`
@@ -64,14 +52,6 @@ type registrationResult struct {
 	Registered bool                `json:"registered"`
 	Error      wire.Text           `json:"error"`
 	OwnerID    wire.Field[wire.ID] `json:"owner_user_id"`
-}
-
-// controlParams holds what is read from the hub's small notifications.
-type controlParams struct {
-	OriginalID wire.Text `json:"original_id"`
-	AgentName  string    `json:"agent_name"`
-	TaskID     wire.Text `json:"task_id"`
-	ID         wire.Text `json:"id"`
 }
 
 // message is an inbound list of parts.

@@ -30,7 +30,7 @@ func TestAResultIsFoundWhereverTheHubPutsIt(t *testing.T) {
 }
 
 func TestAMessageOfEndlessPartsIsRefusedCheaply(t *testing.T) {
-	in := decode[frame](wire.Raw(`{"params":{"id":"t","message":{"parts":[` + strings.Repeat(`"a",`, 1<<20) + `"a"]}}}`))
+	in := wire.Get[frame](wire.Raw(`{"params":{"id":"t","message":{"parts":[` + strings.Repeat(`"a",`, 1<<20) + `"a"]}}}`))
 	var got task.Task
 	if allocations := testing.AllocsPerRun(1, func() { got, _ = parseTask(in, "", nil, quiet) }); allocations > 100_000 || got.Reason != fault.TooLarge {
 		t.Errorf("%v allocations, and the outcome %+v", allocations, got.Outcome)

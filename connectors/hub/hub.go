@@ -2,6 +2,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,7 +43,8 @@ type Hub struct {
 	log      *slog.Logger
 	http     *wire.Client
 	calls    link.Calls[reply]
-	tokens   tokenCache
+	// cached is the latest token, or nil.
+	cached atomic.Pointer[token]
 	// inbox is set by Run.
 	inbox task.Inbox
 	// identity is that of the latest registration.
@@ -69,10 +71,7 @@ func (h *Hub) Info() task.Info {
 
 // Identity implements task.Connector. It includes the owner, which only a registration tells.
 func (h *Hub) Identity() string {
-	if identity := h.identity.Load(); identity != nil {
-		return *identity
-	}
-	return ""
+	return *cmp.Or(h.identity.Load(), new(string))
 }
 
 // Run implements task.Connector.
@@ -100,8 +99,9 @@ func (h *Hub) session(ctx context.Context, attempt *link.Attempt) error {
 	// The bare URL keeps the token out of access logs; some hubs want it there all the same.
 	conn, _, err := attempt.Dial(ctx, h.settings.URL)
 	if status := wire.StatusOf(err); status == http.StatusUnauthorized || status == http.StatusForbidden {
-		if conn, _, err = attempt.Dial(ctx, h.settings.URL+"?token="+url.QueryEscape(token.jwt)); err != nil {
-			h.tokens.forget()
+		conn, _, err = attempt.Dial(ctx, h.settings.URL+"?token="+url.QueryEscape(token.jwt))
+		if err != nil {
+			h.forgetToken()
 		}
 	}
 	if err != nil {
@@ -140,15 +140,17 @@ func (s *session) handle(in frame) error {
 	case "connection.established":
 		s.register()
 	case "delegation.result":
-		s.calls.Answer(string(decode[controlParams](in.Params.Value).OriginalID), reply{body: in.Params.Value, final: true})
+		id := wire.Get[wire.Text](in.Params.Value, "original_id")
+		s.calls.Answer(string(id), reply{body: in.Params.Value, final: true})
 	case "task.execute":
 		s.execute(in)
 	case "task.cancel", "tasks/cancel":
 		s.cancel(in)
 	case "agent.update":
-		s.respond(in, response{Error: &rpcError{Code: -32601, Message: "sideclaw does not update itself"}})
+		s.respond(in, noUpdating)
 	case "agent.removed":
-		if name := decode[controlParams](in.Params.Value).AgentName; name == "" || strings.EqualFold(name, s.settings.AgentName) {
+		name := wire.Get[string](in.Params.Value, "agent_name")
+		if name == "" || strings.EqualFold(name, s.settings.AgentName) {
 			return agentRemoved
 		}
 	}
@@ -163,7 +165,7 @@ func (s *session) respond(to frame, r response) {
 }
 
 func (s *session) registered(in frame) error {
-	result := decode[registrationResult](in.Result)
+	result := wire.Get[registrationResult](in.Result)
 	if result.Registered {
 		s.learnOwner(result.OwnerID)
 		_, place, _ := strings.Cut(s.settings.URL, "://")
@@ -171,7 +173,7 @@ func (s *session) registered(in frame) error {
 		s.attempt.Up()
 		return nil
 	}
-	reason := s.scrub(string(result.Error + decode[wire.Text](in.Error)))
+	reason := s.scrub(string(result.Error + wire.Get[wire.Text](in.Error)))
 	refusal := &link.Refusal{Wait: time.Second, Problem: fault.Problem{
 		Code: "hub_refused", Message: fmt.Sprintf("the hub refused the name %q: %s", s.settings.AgentName, reason),
 		Remedy: "sideclaw keeps trying. Check that the agent exists on the hub under that name.",
@@ -184,7 +186,7 @@ func (s *session) registered(in frame) error {
 		refusal.Code, refusal.Wait = "hub_name_taken", link.Never
 		refusal.Remedy = "Set SOCIETY_AI_AGENT_NAME to an agent that this API key owns, then restart sideclaw."
 	default:
-		s.tokens.forget() // the token may be what was refused
+		s.forgetToken() // the token may be what was refused
 	}
 	return refusal
 }
@@ -206,6 +208,6 @@ var agentRemoved = &link.Refusal{Wait: link.Never, Problem: fault.Problem{
 
 // scrub makes the hub's own words fit for a log, an error or the status.
 func (h *Hub) scrub(words string) string {
-	token := h.tokens.peek()
+	token := h.cachedToken()
 	return text.Line(secret.Scrub(words, token.key, token.jwt))
 }

@@ -73,16 +73,16 @@ func (s *session) execute(in frame) {
 
 // cancel ends the turn that the sender is waiting on, which then completes as canceled.
 func (s *session) cancel(in frame) {
-	params := decode[controlParams](in.Params.Value)
-	turns := s.inbox.Lane(Network, string(cmp.Or(params.TaskID, params.ID)))
+	id := cmp.Or(wire.Get[wire.Text](in.Params.Value, "task_id"), wire.Get[wire.Text](in.Params.Value, "id"))
+	turns := s.inbox.Lane(Network, string(id))
 	if at := slices.IndexFunc(turns, func(t task.Summary) bool { return !t.State.IsOutcome() }); at >= 0 {
 		s.inbox.Cancel(turns[at].ID)
 	}
-	s.respond(in, response{Result: &accepted{"accepted"}})
+	s.respond(in, accepted)
 }
 
 func parseTask(in frame, ownerID string, trustedUsers []string, log *slog.Logger) (task.Task, bool) {
-	e := decode[execution](in.Params.Value)
+	e := wire.Get[execution](in.Params.Value)
 	id := string(cmp.Or(e.ID, in.id()))
 	if id == "" || len(id) > maxTaskID {
 		return task.Task{}, false
@@ -124,7 +124,9 @@ func (e *execution) input(trust task.Trust) (in task.Input) {
 		if (aboutOwner && trust != task.Owner) || wire.Blank(block.Text) {
 			continue
 		}
-		add("background from the hub", strings.TrimSpace(block.Label+"\n"+block.Text), aboutOwner || block.Kind == "identity")
+		// The limits count only what is kept, so the white space around it must not stay in memory.
+		body := strings.Clone(strings.TrimSpace(block.Label + "\n" + block.Text))
+		add("background from the hub", body, aboutOwner || block.Kind == "identity")
 		blocks.WriteString(block.Text)
 	}
 	// A hub in transition sends the instructions both as blocks and in their older place.

@@ -29,21 +29,17 @@ func parseResult(body wire.Raw) result {
 		Message  wire.Raw  `json:"message"`
 	}
 	var r result
-	outer := decode[fields](body)
-	for _, f := range []fields{outer, decode[fields](outer.Result)} {
-		status := decode[struct {
-			State   string   `json:"state"`
-			Message wire.Raw `json:"message"`
-		}](f.Status)
+	outer := wire.Get[fields](body)
+	for _, f := range []fields{outer, wire.Get[fields](outer.Result)} {
 		r.taskID = cmp.Or(r.taskID, text.Head(string(f.TaskID), maxTaskID))
-		r.state = cmp.Or(r.state, status.State, decode[string](f.Status))
+		r.state = cmp.Or(r.state, wire.Get[string](f.Status, "state"), wire.Get[string](f.Status))
 		r.unsuccessful = r.unsuccessful || f.Success != nil && !*f.Success
 		if wire.Truthy(f.Error) {
 			r.failure = f.Error
 		}
-		for _, place := range []wire.Raw{f.Response, f.Text, f.Result, f.Message, status.Message} {
+		for _, place := range []wire.Raw{f.Response, f.Text, f.Result, f.Message, wire.Get[wire.Raw](f.Status, "message")} {
 			if r.text == "" {
-				r.text = cmp.Or(decode[string](place), decode[message](place).text())
+				r.text = cmp.Or(wire.Get[string](place), wire.Get[message](place).text())
 			}
 		}
 	}

@@ -8,17 +8,18 @@ import (
 
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/connectors/wire"
+	"github.com/sideclaw/sideclaw/internal/awake"
 	"github.com/sideclaw/sideclaw/internal/fault"
 )
 
 const (
-	// searchTimeout is within the 20 s that skill scripts allow.
-	searchTimeout = 15 * time.Second
-	defaultLimit  = 10
-	maxLimit      = 50
+	defaultLimit = 10
+	maxLimit     = 50
 )
 
 var (
+	// searchTimeout is within the 20 s that skill scripts allow. Tests shorten it.
+	searchTimeout    = 15 * time.Second
 	errUnavailable   = fault.New(fault.HubUnavailable, "the hub is not connected; status says why")
 	errSearchTimeout = fault.New(fault.Timeout, "the hub did not answer the search within %s", searchTimeout)
 )
@@ -51,8 +52,10 @@ func (h *Hub) Search(ctx context.Context, query string, limit int) (Matches, err
 	if conn == nil {
 		return Matches{}, errUnavailable
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, searchTimeout, errSearchTimeout)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stopTimer := awake.AfterFunc(searchTimeout, func() { cancel(errSearchTimeout) })
+	defer stopTimer()
 	call := h.calls.Open(conn)
 	defer call.Close()
 	if conn.Send(request(call.ID, "agent.search", struct {
@@ -94,5 +97,5 @@ func (h *Hub) refusal(what string, places ...wire.Raw) error {
 }
 
 func (h *Hub) explanation(value wire.Raw) string {
-	return h.scrub(cmp.Or(string(decode[wire.Text](value)), string(value)))
+	return h.scrub(cmp.Or(string(wire.Get[wire.Text](value)), string(value)))
 }

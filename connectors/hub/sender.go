@@ -65,7 +65,7 @@ type senderFrom struct {
 }
 
 func readSender(params wire.Field[wire.Raw]) sender {
-	metadata := decode[senderParams](params.Value).Metadata
+	metadata := wire.Get[senderParams](params.Value).Metadata
 	m := metadata.Value
 	access, frame := m.Access.Value, m.Frame.Value
 	from := frame.From.Value

@@ -1,12 +1,12 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -30,28 +30,13 @@ type token struct {
 	renewAt time.Time
 }
 
-type tokenCache struct {
-	mu      sync.Mutex
-	current token
-}
+func (h *Hub) cachedToken() token { return *cmp.Or(h.cached.Load(), &token{}) }
 
-func (c *tokenCache) peek() token {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.current
-}
-
-func (c *tokenCache) set(t token) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.current = t
-}
-
-// forget makes the next dial fetch a new token.
-func (c *tokenCache) forget() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.current.renewAt = time.Time{}
+// forgetToken makes the next dial fetch a new token. The old one is kept, to be masked in errors.
+func (h *Hub) forgetToken() {
+	stale := h.cachedToken()
+	stale.renewAt = time.Time{}
+	h.cached.Store(&stale)
 }
 
 // token returns a JWT that is good for a while, for the API key as it is now.
@@ -60,7 +45,7 @@ func (h *Hub) token(ctx context.Context) (token, error) {
 	if err != nil {
 		return token{}, err
 	}
-	if cached := h.tokens.peek(); cached.key == key && time.Now().Before(cached.renewAt) {
+	if cached := h.cachedToken(); cached.key == key && time.Now().Before(cached.renewAt) {
 		return cached, nil
 	}
 	var answer struct {
@@ -91,7 +76,7 @@ func (h *Hub) token(ctx context.Context) (token, error) {
 	}
 	// Round drops the monotonic reading, which stands still while a laptop sleeps.
 	fresh := token{key, answer.Token, subject(answer.Token), time.Now().Round(0).Add(max(lifetime-renewAhead, lifetime/2))}
-	h.tokens.set(fresh)
+	h.cached.Store(&fresh)
 	return fresh, nil
 }
 
@@ -106,12 +91,9 @@ func subject(signed string) string {
 	if err != nil {
 		return ""
 	}
-	var claims struct {
+	claims := wire.Get[struct {
 		Subject wire.Field[wire.ID] `json:"sub"`
-	}
-	if wire.Decode(payload, &claims) != nil {
-		return ""
-	}
+	}](payload)
 	return string(claims.Subject.Value)
 }
 
@@ -139,9 +121,11 @@ func exchangeFailure(err error) error {
 
 // keepTokenFresh renews beside a live socket, so that a redial needs no exchange first.
 func (h *Hub) keepTokenFresh(ctx context.Context) {
-	for wait := time.Until(h.tokens.peek().renewAt); link.Sleep(ctx, max(wait, time.Second/4)); {
+	wait := time.Until(h.cachedToken().renewAt)
+	for link.Sleep(ctx, max(wait, time.Second/4)) {
 		fresh, err := h.token(ctx)
-		if wait = time.Until(fresh.renewAt); err != nil && ctx.Err() == nil {
+		wait = time.Until(fresh.renewAt)
+		if err != nil && ctx.Err() == nil {
 			wait = max(renewRetry, wire.RetryAfter(err))
 			h.log.Warn("could not renew the hub's token", "error", err)
 		}

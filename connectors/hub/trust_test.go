@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidwall/gjson"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/task"
@@ -62,26 +62,37 @@ func fullFrame(userID, kind string) string {
 			"from":{"kind":%[2]q,"id":%[1]q,"name":"N","owner_name":"O","permission":"act"}}}}}`, userID, kind)
 }
 
-// memberPaths lists every member of an object, at every depth.
-func memberPaths(object gjson.Result, prefix string) (paths []string) {
-	for key, value := range object.ForEach {
-		paths = append(paths, prefix+key.Str)
-		if value.IsObject() {
-			paths = append(paths, memberPaths(value, prefix+key.Str+".")...)
-		}
+// member is a value in a frame, and the offset at which it starts.
+type member struct {
+	Path, Raw string
+	Index     int
+}
+
+// members lists every member of an object, at every depth.
+func members(object member) (all []member) {
+	decoder := jsontext.NewDecoder(strings.NewReader(object.Raw), jsontext.AllowDuplicateNames(true))
+	if open, _ := decoder.ReadToken(); open.Kind() != '{' {
+		return nil
 	}
-	return paths
+	for decoder.PeekKind() == '"' {
+		key, _ := decoder.ReadToken()
+		path := strings.TrimPrefix(object.Path+"."+key.String(), ".")
+		value, _ := decoder.ReadValue()
+		found := member{path, string(value), object.Index + int(decoder.InputOffset()) - len(value)}
+		all = append(append(all, found), members(found)...)
+	}
+	return all
 }
 
 // mutations returns what can stand in a member's place: its value in every other type, or the member twice.
-func mutations(path string, value gjson.Result) []string {
-	key := path[strings.LastIndex(path, ".")+1:]
+func mutations(value member) []string {
+	key := value.Path[strings.LastIndex(value.Path, ".")+1:]
 	again := fmt.Sprintf(",%q:", key)
 	all := []string{
 		"true", "false", "[]", "[" + value.Raw + "]",
 		value.Raw + again + value.Raw, "null" + again + value.Raw, value.Raw + again + "null",
 	}
-	if value.IsObject() {
+	if strings.HasPrefix(value.Raw, "{") {
 		return append(all, "0", `""`, string(wire.Encode(value.Raw)))
 	}
 	all = append(all, "{}", `{"String":`+value.Raw+`,"Valid":true}`, `{"message":`+value.Raw+`}`)
@@ -91,7 +102,7 @@ func mutations(path string, value gjson.Result) []string {
 	return all
 }
 
-func replaceValue(data string, old gjson.Result, with string) string {
+func replaceValue(data string, old member, with string) string {
 	return data[:old.Index] + with + data[old.Index+len(old.Raw):]
 }
 
@@ -123,26 +134,28 @@ func TestDamageToAFrameNeverEarnsOrKeepsTrust(t *testing.T) {
 		}
 	}
 
-	paths := memberPaths(gjson.Get(frames[0], "@this"), "")[1:] // the envelope's id stays, so that no task lacks one
+	// The envelope's id stays, so that no task lacks one.
+	damageable := func(data string) []member { return members(member{Raw: data})[1:] }
 	for i, data := range frames {
-		for _, path := range paths {
-			value := gjson.Get(data, path)
-			for _, mutation := range mutations(path, value) {
-				check(i, replaceValue(data, value, mutation), slices.Contains(bearsOnTrust, path))
+		for _, value := range damageable(data) {
+			for _, mutation := range mutations(value) {
+				check(i, replaceValue(data, value, mutation), slices.Contains(bearsOnTrust, value.Path))
 			}
 		}
 	}
 
+	all := damageable(frames[0])
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 5000 {
 		i := random.IntN(len(frames))
 		data, mustBeGuest := frames[i], false
-		for _, pick := range random.Perm(len(paths))[:2+random.IntN(3)] {
-			value := gjson.Get(data, paths[pick])
-			if value.Exists() {
-				choices := mutations(paths[pick], value)
-				data = replaceValue(data, value, choices[random.IntN(len(choices))])
-				mustBeGuest = mustBeGuest || slices.Contains(bearsOnTrust, paths[pick])
+		for _, pick := range random.Perm(len(all))[:2+random.IntN(3)] {
+			left := damageable(data)
+			at := slices.IndexFunc(left, func(m member) bool { return m.Path == all[pick].Path })
+			if at >= 0 {
+				choices := mutations(left[at])
+				data = replaceValue(data, left[at], choices[random.IntN(len(choices))])
+				mustBeGuest = mustBeGuest || slices.Contains(bearsOnTrust, left[at].Path)
 			}
 		}
 		check(i, data, mustBeGuest)
@@ -172,7 +185,7 @@ func TestTheOwnerIsKnownOnlyFromAReadableID(t *testing.T) {
 	} {
 		signed := "e30." + base64.RawURLEncoding.EncodeToString([]byte(c.claims)) + ".c2ln"
 		s := &session{Hub: &Hub{log: quiet}, token: token{owner: subject(signed)}}
-		s.learnOwner(decode[registrationResult](wire.Raw(c.registration)).OwnerID)
+		s.learnOwner(wire.Get[registrationResult](wire.Raw(c.registration)).OwnerID)
 		if s.token.owner != c.want {
 			t.Errorf("%s and %s: the owner is %q, want %q", c.claims, c.registration, s.token.owner, c.want)
 		}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/gorilla/websocket"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/sideclaw/sideclaw/connectors/wire"
 )
@@ -51,7 +52,7 @@ type Conn struct {
 	// A ping carries the count, so its pong says how far the peer has read.
 	sent atomic.Int64
 	// bulk is where the callers of SendBulk wait, so that they are not ahead of a Send.
-	bulk sync.Mutex
+	bulk *semaphore.Weighted
 
 	sending sync.Mutex
 	// unpinged counts the bytes since Send's last ping.
@@ -72,7 +73,8 @@ func (a *Attempt) Dial(ctx context.Context, url string) (*Conn, http.Header, err
 		return nil, nil, err
 	}
 	life, end := context.WithCancel(context.Background())
-	c := &Conn{ws: ws, log: options.Log, maxFrame: options.MaxFrame, life: life, ponged: make(chan struct{})}
+	c := &Conn{ws: ws, log: options.Log, maxFrame: options.MaxFrame, life: life}
+	c.bulk, c.ponged = semaphore.NewWeighted(1), make(chan struct{})
 	c.close = sync.OnceFunc(func() {
 		end()
 		_ = ws.Close()
@@ -155,10 +157,12 @@ func (c *Conn) Send(frame []byte) error {
 
 // SendBulk is Send once the peer has read most of what went before, so that a heartbeat
 // is never buffered behind more than about one such frame. The reader must not call it.
-func (c *Conn) SendBulk(frame []byte) error {
-	c.bulk.Lock()
-	defer c.bulk.Unlock()
-	if err := c.awaitPong(context.Background(), c.sent.Load()-bulkWindow); err != nil {
+func (c *Conn) SendBulk(ctx context.Context, frame []byte) error {
+	if err := c.bulk.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer c.bulk.Release(1)
+	if err := c.awaitPong(ctx, c.sent.Load()-bulkWindow); err != nil {
 		return err
 	}
 	return c.Send(frame)

@@ -47,7 +47,7 @@ func TestLargeAnswersOnASlowUplink(t *testing.T) {
 				last := time.Now()
 				for range c.answers {
 					turn <- struct{}{}
-					if err := conn.SendBulk(make([]byte, c.size)); err != nil {
+					if err := conn.SendBulk(t.Context(), make([]byte, c.size)); err != nil {
 						t.Error(err)
 					}
 					<-turn
@@ -78,7 +78,7 @@ func TestAHalfOpenSocketIsNoticedWhateverIsWritten(t *testing.T) {
 			l := &line{buffer: c.buffer, serve: func(*websocket.Conn) { <-t.Context().Done() }}
 			conn, began, written := l.connect(t), time.Now(), 0
 			for range c.answers {
-				if conn.SendBulk(make([]byte, largeAnswer)) == nil {
+				if conn.SendBulk(t.Context(), make([]byte, largeAnswer)) == nil {
 					written++
 				}
 			}

@@ -115,14 +115,13 @@ func (l *Link) Probe(ctx context.Context, use func()) error {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	_, changed := l.Current()
-	var err error
-	over := make(chan struct{})
+	over := make(chan error, 1)
 	go func() {
-		defer close(over)
-		_, err = l.try(ctx)
+		_, err := l.try(ctx)
+		over <- err
 	}()
 	select {
-	case <-over:
+	case err := <-over:
 		return err
 	case <-changed:
 		use()

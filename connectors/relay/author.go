@@ -3,7 +3,6 @@ package relay
 import (
 	"strings"
 	"time"
-
 )
 
 const (

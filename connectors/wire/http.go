@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -137,15 +138,13 @@ func (c *Client) Do(ctx context.Context, r Request) ([]byte, error) {
 		return nil, proxy.Annotate(WithoutURL(err))
 	}
 	defer resp.Body.Close()
-	if r.Limit == 0 {
-		r.Limit = MaxBody
-	}
-	data, err := io.ReadAll(io.LimitReader(resp.Body, r.Limit+1))
+	limit := cmp.Or(r.Limit, MaxBody)
+	data, err := io.ReadAll(io.LimitReader(resp.Body, limit+1))
 	switch {
 	case resp.StatusCode/100 != 2:
 		detail := secret.Scrub(explanation(data), r.Bearer, r.Secret)
 		return nil, &StatusError{Code: resp.StatusCode, Header: resp.Header, Detail: text.Line(detail)}
-	case int64(len(data)) > r.Limit:
+	case int64(len(data)) > limit:
 		return nil, ErrTooLarge
 	}
 	return data, err
@@ -164,14 +163,7 @@ func (c *Client) JSON(ctx context.Context, r Request, v any) error {
 }
 
 func explanation(body []byte) string {
-	var known struct {
-		Error  Text `json:"error"`
-		Detail Text `json:"detail"`
-	}
-	if Decode(body, &known) == nil && known.Error+known.Detail != "" {
-		return string(known.Error + known.Detail)
-	}
-	return string(body)
+	return cmp.Or(string(Get[Text](body, "error")+Get[Text](body, "detail")), string(body))
 }
 
 // WithoutURL drops the address from an error, since a signed link is a credential.

@@ -35,14 +35,17 @@ func Decode(data []byte, v any) error {
 // Get decodes the value at a path of member names, or returns the zero value if there is none.
 // It reads no further than that value, and copies nothing that comes before it.
 func Get[T any](data []byte, path ...string) (value T) {
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), lenient)
-	for _, name := range path {
-		if !enterMember(decoder, name) {
-			return value
+	if len(path) > 0 {
+		decoder := jsontext.NewDecoder(bytes.NewBuffer(data), lenient)
+		for _, name := range path {
+			if !enterMember(decoder, name) {
+				return value
+			}
 		}
+		data, _ = decoder.ReadValue()
 	}
-	if found, err := decoder.ReadValue(); err == nil {
-		_ = Decode(found, &value)
+	if len(data) > 0 {
+		_ = Decode(data, &value)
 	}
 	return value
 }
@@ -87,13 +90,7 @@ func (t *Text) UnmarshalJSON(data []byte) error {
 	case '0':
 		*t = Text(data)
 	case '{':
-		var wrapped struct {
-			String  string `json:"String"`
-			Message string `json:"message"`
-		}
-		err := Decode(data, &wrapped)
-		*t = Text(wrapped.String + wrapped.Message)
-		return err
+		*t = Text(Get[string](data, "String") + Get[string](data, "message"))
 	}
 	return nil
 }

@@ -39,7 +39,7 @@ func Read(source io.Reader, limit int) (string, error) {
 	return string(data), nil
 }
 
-// Head returns the longest start of s that has at most limit bytes.
+// Head returns the longest start of s that has at most limit bytes. It keeps none of the rest in memory.
 func Head(s string, limit int) string {
 	if len(s) <= limit {
 		return s
@@ -48,7 +48,7 @@ func Head(s string, limit int) string {
 	for limit > 0 && !utf8.RuneStart(s[limit]) {
 		limit--
 	}
-	return s[:limit]
+	return strings.Clone(s[:limit])
 }
 
 // Shorten fits s into limit bytes, and ends it with an ellipsis if it was cut.

@@ -20,19 +20,15 @@ const maxDepth = 100
 // Options are protojson's options for this JSON.
 var Options = protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}
 
-// Marshal returns a message as JSON with no white space. protojson alone varies that
-// from build to build, which would break the scripts that match on the text.
-func Marshal(message proto.Message) ([]byte, error) {
-	data, err := Options.Marshal(message)
-	if err != nil {
-		return nil, err
-	}
-	return Compact(data)
-}
+// Marshal returns a message as compact JSON.
+func Marshal(message proto.Message) ([]byte, error) { return Compact(Options.Marshal(message)) }
 
-// Compact removes the white space from JSON, in place.
-func Compact(data jsontext.Value) ([]byte, error) {
-	err := data.Compact()
+// Compact removes the white space from a result of protojson, which varies it
+// from build to build. That would break the scripts that match on the text.
+func Compact(data jsontext.Value, err error) ([]byte, error) {
+	if err == nil {
+		err = data.Compact()
+	}
 	return data, err
 }
 
