@@ -34,6 +34,8 @@ func scopeOf(method string) access.Scope {
 		return access.Post
 	case pb.TaskService_CancelTask_FullMethodName:
 		return access.Cancel
+	case pb.JournalService_BackupJournal_FullMethodName:
+		return access.Admin
 	}
 	return ""
 }

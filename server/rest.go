@@ -27,6 +27,7 @@ func restGateway(services grpc.ClientConnInterface) http.Handler {
 	ctx := context.Background()
 	if err := errors.Join(
 		pb.RegisterChannelServiceHandlerClient(ctx, mux, pb.NewChannelServiceClient(services)),
+		pb.RegisterJournalServiceHandlerClient(ctx, mux, pb.NewJournalServiceClient(services)),
 		pb.RegisterTaskServiceHandlerClient(ctx, mux, pb.NewTaskServiceClient(services)),
 		pb.RegisterStatusServiceHandlerClient(ctx, mux, pb.NewStatusServiceClient(services)),
 		pb.RegisterRelayPostServiceHandlerClient(ctx, mux, pb.NewRelayPostServiceClient(services)),

@@ -24,6 +24,7 @@ import (
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/bridge"
 	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/server/access"
 	"github.com/sideclaw/sideclaw/server/console"
@@ -48,6 +49,7 @@ var openAPI []byte
 type Options struct {
 	Settings config.Settings
 	Bridge   *bridge.Bridge
+	Journal  *journal.Journal
 	// Connectors has one for each of Settings.Accounts, in that order.
 	Connectors []task.Connector
 	Gateway    *openclaw.Gateway
@@ -106,6 +108,7 @@ func Start(options Options, listener, telemetry net.Listener) *Server {
 	pb.RegisterDelegateServiceServer(services, delegateService{Server: s})
 	pb.RegisterRelayPostServiceServer(services, relayPostService{Server: s})
 	pb.RegisterTaskServiceServer(services, taskService{Server: s})
+	pb.RegisterJournalServiceServer(services, &journalService{Server: s})
 	pb.RegisterChannelServiceServer(services, channelService{Server: s})
 	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)

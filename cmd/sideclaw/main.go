@@ -60,7 +60,7 @@ func rootCommand() *cobra.Command {
 	}
 	group("Set up and run", slices.Concat([]*cobra.Command{demoCommand(options)}, setupCommands(options), []*cobra.Command{serveCommand(options)})...)
 	group("Use a running sideclaw", clientCommands(options)...)
-	root.AddCommand(tokenCommand(options), versionCommand())
+	root.AddCommand(journalCommand(options), tokenCommand(options), versionCommand())
 	return root
 }
 

@@ -28,7 +28,8 @@ func tokenCommand(options *config.Options) *cobra.Command {
 		Short: "Make a token for another machine, another OS user or the console",
 		Long: "Print a bearer token, signed with SIDECLAW_API_SECRET. By default it can only read, for an hour.\n" +
 			"The read scope covers status, metrics, and the text of every task and channel; post covers every\n" +
-			"write to a channel; delegate can spend money. Changing the secret revokes its tokens.\n" +
+			"write to a channel; delegate can spend money; admin can back up the journal.\n" +
+			"Changing the secret revokes its tokens.\n" +
 			"With no secret set, it signs with the state folder's local-key, and the token works on this machine only.",
 		Example: "  sideclaw token --scope search,delegate --ttl 720h --subject reports > token.txt",
 		Args:    cobra.NoArgs,

@@ -1,52 +1,12 @@
 package journal
 
 import (
-	"encoding/binary"
-	"fmt"
-	"hash/crc32"
 	"time"
-
-	"google.golang.org/protobuf/proto"
 
 	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/task"
 )
-
-const sumSize = 4
-
-func number(n uint64) []byte        { return binary.BigEndian.AppendUint64(nil, n) }
-func idKey(id task.ID) []byte       { return number(uint64(id)) }
-func parseIDKey(key []byte) task.ID { return task.ID(binary.BigEndian.Uint64(key)) }
-func dayKey(day time.Time) []byte   { return []byte(day.UTC().Format(time.DateOnly) + "/") }
-
-func indexKey(kind task.Kind, state task.State, id task.ID) []byte {
-	return binary.BigEndian.AppendUint64([]byte(string(kind)+"/"+string(state)+"/"), uint64(id))
-}
-
-// seal adds a checksum. bbolt has none for values, and a flipped bit must not be sent as an answer.
-func seal(data []byte) []byte { return binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)) }
-
-func unseal(value []byte) ([]byte, error) {
-	size := len(value) - sumSize
-	if size < 0 || crc32.ChecksumIEEE(value[:size]) != binary.BigEndian.Uint32(value[size:]) {
-		return nil, fmt.Errorf("%w: a record fails its checksum", ErrDamaged)
-	}
-	return value[:size], nil
-}
-
-func sealMessage(m proto.Message) ([]byte, error) {
-	data, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, 0, proto.Size(m)+sumSize), m)
-	return seal(data), err
-}
-
-func unsealMessage(value []byte, m proto.Message) error {
-	data, err := unseal(value)
-	if err != nil {
-		return err
-	}
-	return proto.Unmarshal(data, m)
-}
 
 // nanos is how times are stored: 0 stands for the zero time.
 func nanos(t time.Time) int64 {
@@ -97,7 +57,8 @@ func recordedTask(id task.ID, r *journalv1.Record) task.Task {
 func inputRecord(in task.Input) *journalv1.Input {
 	record := &journalv1.Input{Text: in.Text}
 	for _, s := range in.Context {
-		record.Context = append(record.Context, &journalv1.Section{Label: s.Label, Text: s.Text, FirstTurnOnly: s.FirstTurnOnly})
+		section := &journalv1.Section{Label: s.Label, Text: s.Text, FirstTurnOnly: s.FirstTurnOnly}
+		record.Context = append(record.Context, section)
 	}
 	for _, f := range in.Files {
 		record.Files = append(record.Files, &journalv1.File{Id: f.ID, Name: f.Name})

@@ -4,46 +4,25 @@ package journal
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
-	"strconv"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
-
-	"github.com/sideclaw/sideclaw/internal/task"
 )
 
 const (
 	// FileName is the journal's name in the state folder.
 	FileName = "journal.db"
-	// Format is the version of the layout below.
-	Format = 1
 	// lockWait lets a process that was just killed let go of the file.
 	lockWait = 500 * time.Millisecond
-)
-
-// The layout. Ids and times in keys are big-endian, so keys sort by them.
-var (
-	metaBucket   = []byte("meta")   // format, totals
-	tasksBucket  = []byte("tasks")  // id → Record
-	bodiesBucket = []byte("bodies") // id → a bucket with the input and the answer
-	indexBucket  = []byte("index")  // kind, state, id → nothing
-	openBucket   = []byte("open")   // id → nothing, until the task is over
-	overBucket   = []byte("over")   // time, id → size; the order of removal
-	keysBucket   = []byte("keys")   // de-duplication key → id
-	countsBucket = []byte("counts") // day, name → count
-	statesBucket = []byte("states") // name → a connector's message
-
-	formatKey = []byte("format")
-	totalsKey = []byte("totals")
-	inputKey  = []byte("input")
-	answerKey = []byte("answer")
-
-	allBuckets = [][]byte{metaBucket, tasksBucket, bodiesBucket, indexBucket, openBucket, overBucket, keysBucket, countsBucket, statesBucket}
+	// quickPages is as many pages as can be verified without slowing the start.
+	quickPages = 256
 )
 
 // Why a journal cannot be used.
@@ -55,120 +34,156 @@ var (
 
 // Journal is the Store in a bbolt file.
 type Journal struct {
-	db        *bolt.DB
 	retention Retention
-	unmapped  time.Time
+	file      *file
+	// verified waits until the whole file has been verified.
+	verified func() error
+	// unmapped is used only within a write transaction.
+	unmapped time.Time
+	// removing says that a write is planned, to go on with a backlog of what has expired.
+	removing atomic.Bool
+
+	// mu is held for writing while db is replaced.
+	mu sync.RWMutex
+	db *bolt.DB
 }
 
-// Open opens or creates the journal in dir. It changes nothing in a file that it refuses.
+// Open opens, creates or migrates the journal in dir. It verifies what a start reads. The rest of a
+// large journal is verified in the background, and whatever needs it waits for that.
 func Open(dir string, retention Retention) (*Journal, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("cannot create the state folder: %w", err)
-	}
-	path := filepath.Join(dir, FileName)
-	j := &Journal{retention: retention}
+	path, j := filepath.Join(dir, FileName), &Journal{retention: retention}
 	if err := guarded(func() error { return j.open(path) }); err != nil {
-		if j.db != nil {
-			_ = j.db.Close()
-		}
+		_ = j.Close()
 		return nil, explain(path, err)
 	}
 	return j, nil
 }
 
 func (j *Journal) open(path string) (err error) {
-	j.db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, FreelistType: bolt.FreelistMapType, NoStatistics: true})
-	if err != nil {
-		return err
-	}
-	info, err := os.Stat(path)
-	if err != nil {
-		return err
-	}
-	empty := false
-	err = j.db.View(func(tx *bolt.Tx) error {
-		if tx.Size() > info.Size() {
-			return fmt.Errorf("%w: it is cut short", ErrDamaged)
-		}
-		if name, _ := tx.Cursor().First(); name == nil {
-			empty = true
-			return nil
-		}
-		if err := checkLayout(tx); err != nil {
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		if err := create(path); err != nil {
 			return err
 		}
-		return nil
-	})
-	if err == nil && empty {
-		err = j.db.Update(createLayout)
 	}
-	if err == nil && info.Mode().Perm()&0o077 != 0 {
-		// A restored backup or a volume's fsGroup may have widened it.
-		err = os.Chmod(path, 0o600)
+	j.file, err = openFile(path)
+	if err != nil {
+		return err
+	}
+	j.verified = sync.OnceValue(func() error { return guarded(j.file.verifyRest) })
+	if !j.file.isCurrent || j.file.Pages <= quickPages {
+		if err := j.verified(); err != nil {
+			return err
+		}
+	}
+	if err := j.connectLocked(); err != nil {
+		return err
+	}
+	if !j.file.isCurrent {
+		return j.migrate()
+	}
+	go func() { _ = j.verified() }()
+	return nil
+}
+
+// create makes a bbolt file with nothing in it.
+func create(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait})
+	if err == nil {
+		return db.Close()
+	}
+	if !errors.Is(err, bolterrors.ErrTimeout) {
+		_ = os.Remove(path) // on a full disk, say; what is left would count as damaged
 	}
 	return err
 }
 
-func createLayout(tx *bolt.Tx) error {
-	for _, name := range allBuckets {
-		if _, err := tx.CreateBucket(name); err != nil {
-			return err
-		}
+// connectLocked opens db. The lock was free for a moment, so it makes sure that nobody has changed the file.
+func (j *Journal) connectLocked() error {
+	path := j.file.Name()
+	verified, err := j.file.Stat()
+	if err != nil {
+		return err
 	}
-	return tx.Bucket(metaBucket).Put(formatKey, []byte(strconv.Itoa(Format)))
+	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, FreelistType: bolt.FreelistMapType, NoStatistics: true})
+	if err != nil {
+		return err
+	}
+	opened, err := os.Stat(path)
+	if err == nil && (!os.SameFile(verified, opened) || j.file.hasChanged()) {
+		err = ErrInUse
+	}
+	if err == nil && opened.Mode().Perm()&0o077 != 0 {
+		err = os.Chmod(path, 0o600) // a restored backup or a volume's fsGroup may have widened it
+	}
+	if err != nil {
+		return errors.Join(err, db.Close())
+	}
+	j.db = db
+	return nil
 }
 
-func checkLayout(tx *bolt.Tx) error {
-	format := 0
-	if meta := tx.Bucket(metaBucket); meta != nil {
-		format, _ = strconv.Atoi(string(meta.Get(formatKey)))
-	}
-	if format > Format {
-		return fmt.Errorf("%w: it has format %d, and this version reads up to %d", ErrNewer, format, Format)
-	}
-	for _, name := range allBuckets {
-		if format < 1 || tx.Bucket(name) == nil {
-			return fmt.Errorf("%w: it is not laid out as a journal", ErrDamaged)
+// use calls f with the database. When its memory map cannot grow, bbolt is left without one, so it is opened anew.
+func (j *Journal) use(f func(db *bolt.DB) error) error {
+	for {
+		j.mu.RLock()
+		db := j.db
+		err := guarded(func() error { return f(db) })
+		j.mu.RUnlock()
+		if errors.Is(err, bolterrors.ErrInvalidMapping) || errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
+			err = j.reconnect(db)
+			if err == nil {
+				continue
+			}
 		}
+		return err
 	}
-	return nil
+}
+
+func (j *Journal) reconnect(broken *bolt.DB) (err error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.db != broken {
+		return nil
+	}
+	if broken.Path() != "" { // it is still open
+		j.file.header, err = j.file.readHeader()
+		if err != nil {
+			return err
+		}
+		// bbolt maps the whole file, and the unused end that it adds can call for a map twice the size.
+		_ = os.Truncate(j.file.Name(), j.file.offset(j.file.Pages))
+		_ = broken.Close()
+	}
+	return j.connectLocked()
 }
 
 func explain(path string, err error) error {
 	_, fromSystem := errors.AsType[syscall.Errno](err)
 	switch {
-	case errors.Is(err, bolterrors.ErrTimeout):
+	case errors.Is(err, bolterrors.ErrTimeout), errors.Is(err, ErrInUse):
 		return fmt.Errorf("%s: %w; stop it, or give this one its own SIDECLAW_STATE_DIR", filepath.Dir(path), ErrInUse)
 	case errors.Is(err, ErrNewer):
 		return fmt.Errorf("%s: %w; upgrade sideclaw", path, err)
+	case errors.Is(err, ErrDamaged):
+		return fmt.Errorf("%s: %w; with sideclaw stopped, run `sideclaw journal repair`", path, err)
 	case fromSystem:
-		return fmt.Errorf("cannot open the journal %s: %w", path, err)
-	case !errors.Is(err, ErrDamaged):
-		err = fmt.Errorf("%w: %w", ErrDamaged, err)
+		return fmt.Errorf("cannot use the journal %s: %w", path, err)
 	}
-	return fmt.Errorf("%s: %w; it was left as it is, so restore a backup or move it away to start afresh", path, err)
+	return err
 }
 
-// guarded turns bbolt's way of reporting a bad page, a panic or a fault in its
-// memory map, into an error.
-func guarded(f func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%w: %v", ErrDamaged, cause)
-		}
-	}()
-	return f()
-}
-
-// LastID implements Store.
-func (j *Journal) LastID() (id task.ID) {
-	_ = j.view(func(tx *bolt.Tx) error {
-		id = task.ID(tx.Bucket(tasksBucket).Sequence())
+// Close closes the file, which also ends its verification.
+func (j *Journal) Close() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.file != nil {
+		_ = j.file.Close()
+	}
+	if j.db == nil {
 		return nil
-	})
-	return id
+	}
+	return j.db.Close()
 }
-
-// Close closes the file.
-func (j *Journal) Close() error { return j.db.Close() }

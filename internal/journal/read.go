@@ -2,180 +2,175 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+	"google.golang.org/protobuf/proto"
 
 	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
+	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/task"
 )
 
-func (j *Journal) view(f func(tx *bolt.Tx) error) error {
-	return guarded(func() error { return j.db.View(f) })
-}
-
-// Get returns a task with its whole texts.
-func (j *Journal) Get(id task.ID) (t task.Task, err error) {
-	err = j.view(func(tx *bolt.Tx) error {
-		t, err = readWhole(tx, id)
-		return err
-	})
-	return t, err
-}
-
-// Lookup returns a preview of the task that a key points at.
-func (j *Journal) Lookup(key string) (t task.Task, err error) {
-	err = j.view(func(tx *bolt.Tx) error {
-		id := tx.Bucket(keysBucket).Get([]byte(key))
-		if id == nil {
-			return ErrNotFound
-		}
-		t, err = readRecord(tx, parseIDKey(id))
-		return err
-	})
-	return t, err
-}
-
-// Unfinished returns the tasks that are not done, oldest first.
-func (j *Journal) Unfinished() (tasks []task.Task, err error) {
-	err = j.view(func(tx *bolt.Tx) error {
-		return tx.Bucket(openBucket).ForEach(func(key, _ []byte) error {
-			t, err := readRecord(tx, parseIDKey(key))
-			tasks = append(tasks, t)
-			return err
+// readStart reads from the startBuckets.
+func readStart[T any](j *Journal, f func(tx *txn) T) (result T, err error) {
+	err = j.use(func(db *bolt.DB) error {
+		return db.View(func(view *bolt.Tx) error {
+			tx := &txn{Tx: view}
+			result = f(tx)
+			return tx.err
 		})
 	})
-	if err != nil {
-		return nil, explain(j.db.Path(), err)
-	}
-	return tasks, nil
+	return result, explain(j.file.Name(), err)
 }
 
-// List returns previews, newest first. Its cost depends on the page, not on what is stored.
-func (j *Journal) List(q Query) (tasks []task.Task, err error) {
-	if q.Before == 0 {
-		q.Before = math.MaxUint64
+// read reads from any bucket.
+func read[T any](j *Journal, f func(tx *txn) T) (result T, err error) {
+	if err := j.verified(); err != nil {
+		return result, explain(j.file.Name(), err)
 	}
-	err = j.view(func(tx *bolt.Tx) error {
+	return readStart(j, f)
+}
+
+// preview returns a task with the id 0 if there is none.
+func (tx *txn) preview(id task.ID) task.Task {
+	var record journalv1.Record
+	if !tx.getMessage(unfinishedBucket, idKey(id), &record) && !tx.getMessage(finishedBucket, idKey(id), &record) {
+		return task.Task{}
+	}
+	return recordedTask(id, &record)
+}
+
+// LastID implements Store.
+func (j *Journal) LastID() task.ID {
+	totals, _ := readStart(j, (*txn).readTotals) // Open has verified them
+	return totals.LastID
+}
+
+// Get implements Store.
+func (j *Journal) Get(id task.ID) (task.Task, error) {
+	return read(j, func(tx *txn) task.Task {
+		t := tx.preview(id)
+		if t.ID == 0 {
+			tx.fail(ErrNotFound)
+			return t
+		}
+		body, input := tx.bucket(bodiesBucket).Bucket(idKey(id)), &journalv1.Input{}
+		tx.fail(proto.Unmarshal(tx.must(unseal(nil, nil, body.Get([]byte(inputKey)))), input))
+		t.Input, t.Truncated = recordedInput(input), false
+		if t.Answer != "" {
+			t.Answer = string(tx.must(unseal(nil, nil, body.Get([]byte(answerKey)))))
+		}
+		return t
+	})
+}
+
+// Lookup implements Store.
+func (j *Journal) Lookup(key string) (task.Task, error) {
+	return read(j, func(tx *txn) task.Task {
+		var known journalv1.Key
+		if !tx.getMessage(keysBucket, hashKey(key), &known) {
+			tx.fail(ErrNotFound)
+		}
+		// The key alone will do if its task is gone or damaged.
+		t := (&txn{Tx: tx.Tx}).preview(task.ID(known.TaskId))
+		if t.ID == 0 {
+			t = task.Task{ID: task.ID(known.TaskId), Fingerprint: known.Fingerprint, Delivery: task.Delivery(known.Delivery)}
+		}
+		return t
+	})
+}
+
+// Unfinished implements Store.
+func (j *Journal) Unfinished() ([]task.Task, error) { return readStart(j, (*txn).unfinished) }
+
+func (tx *txn) unfinished() (tasks []task.Task) {
+	for key := range tx.scan(unfinishedBucket, nil) {
+		tasks = append(tasks, tx.preview(idOf(key)))
+	}
+	return tasks
+}
+
+// List implements Store. Its cost depends on the page, not on what is stored. A damaged task is listed as an error.
+func (j *Journal) List(q Query) ([]task.Task, error) {
+	return read(j, func(tx *txn) (tasks []task.Task) {
 		var ids []task.ID
 		for _, kind := range task.Kinds {
 			for _, state := range task.States {
 				if allows(q.Kinds, kind) && allows(q.States, state) {
-					ids = appendNewest(ids, tx, indexKey(kind, state, q.Before), q.Limit)
+					ids = tx.appendNewest(ids, listKey(kind, state, cmp.Or(q.Before, math.MaxUint64)), q.Limit)
 				}
 			}
 		}
 		slices.Sort(ids)
 		for _, id := range slices.Backward(ids[max(0, len(ids)-q.Limit):]) {
-			t, err := readRecord(tx, id)
-			if errors.Is(err, ErrNotFound) {
-				continue // it was damaged, so its removal could not find this entry
-			} else if err != nil {
-				return err
+			t := (&txn{Tx: tx.Tx}).preview(id)
+			if t.ID == 0 {
+				t = task.Task{ID: id, Phase: task.PhaseDone, Outcome: damagedOutcome}
 			}
 			tasks = append(tasks, t)
 		}
-		return nil
+		return tasks
 	})
-	return tasks, err
+}
+
+var damagedOutcome = task.Outcome{
+	State: task.Unknown, Reason: fault.JournalFailed,
+	Error: "its record is damaged; with sideclaw stopped, run `sideclaw journal repair`",
 }
 
 func allows[T comparable](filter []T, value T) bool {
 	return len(filter) == 0 || slices.Contains(filter, value)
 }
 
-// appendNewest adds the ids of up to limit index keys that precede end and share its kind and state.
-func appendNewest(ids []task.ID, tx *bolt.Tx, end []byte, limit int) []task.ID {
-	prefix, cursor := end[:len(end)-8], tx.Bucket(indexBucket).Cursor()
+// appendNewest adds the ids of up to limit list keys that precede end and share its kind and state.
+func (tx *txn) appendNewest(ids []task.ID, end []byte, limit int) []task.ID {
+	cursor := tx.bucket(listBucket).Cursor()
 	key, _ := cursor.Seek(end)
 	if key == nil {
 		key, _ = cursor.Last()
 	} else {
 		key, _ = cursor.Prev()
 	}
-	for ; limit > 0 && bytes.HasPrefix(key, prefix); key, _ = cursor.Prev() {
-		ids = append(ids, parseIDKey(key[len(prefix):]))
+	for ; limit > 0 && bytes.HasPrefix(key, end[:len(end)-idSize]); key, _ = cursor.Prev() {
+		ids = append(ids, idOf(key))
 		limit--
 	}
 	return ids
 }
 
-// Counts returns a day's counts by name.
+// Counts implements Store.
 func (j *Journal) Counts(day time.Time) (map[string]int, error) {
-	counts := map[string]int{}
-	return counts, j.scan(countsBucket, dayKey(day), func(name string, value []byte) error {
-		counts[name] = int(binary.BigEndian.Uint64(value))
-		return nil
+	return readStart(j, func(tx *txn) map[string]int {
+		counts, prefix := map[string]int{}, dayKey(day)
+		for key, count := range tx.scan(countsBucket, prefix) {
+			counts[string(key[len(prefix):])] = int(binary.BigEndian.Uint64(count))
+		}
+		return counts
 	})
 }
 
 // State implements Store.
-func (j *Journal) State(name string) (state []byte, err error) {
-	err = j.view(func(tx *bolt.Tx) error {
-		value := tx.Bucket(statesBucket).Get([]byte(name))
-		if value == nil {
-			return ErrNotFound
+func (j *Journal) State(name string) ([]byte, error) {
+	return readStart(j, func(tx *txn) []byte {
+		state := tx.get(statesBucket, []byte(name))
+		if state == nil {
+			tx.fail(ErrNotFound)
 		}
-		state, err = unseal(bytes.Clone(value))
-		return err
+		return bytes.Clone(state)
 	})
-	return state, err
 }
 
-// StateNames returns the rest of every state's name that starts with prefix.
-func (j *Journal) StateNames(prefix string) (names []string, err error) {
-	err = j.scan(statesBucket, []byte(prefix), func(name string, _ []byte) error {
-		names = append(names, name)
-		return nil
-	})
-	return names, err
-}
-
-func (j *Journal) scan(bucket, prefix []byte, visit func(rest string, value []byte) error) error {
-	return j.view(func(tx *bolt.Tx) error {
-		cursor := tx.Bucket(bucket).Cursor()
-		for key, value := cursor.Seek(prefix); key != nil && bytes.HasPrefix(key, prefix); key, value = cursor.Next() {
-			if err := visit(strings.TrimPrefix(string(key), string(prefix)), value); err != nil {
-				return err
-			}
+// StateNames implements Store.
+func (j *Journal) StateNames(prefix string) ([]string, error) {
+	return readStart(j, func(tx *txn) (names []string) {
+		for key := range tx.scan(statesBucket, []byte(prefix)) {
+			names = append(names, string(key[len(prefix):]))
 		}
-		return nil
+		return names
 	})
-}
-
-func readRecord(tx *bolt.Tx, id task.ID) (task.Task, error) {
-	value := tx.Bucket(tasksBucket).Get(idKey(id))
-	if value == nil {
-		return task.Task{}, ErrNotFound
-	}
-	var record journalv1.Record
-	if err := unsealMessage(value, &record); err != nil {
-		return task.Task{}, fmt.Errorf("task %s: %w", id, err)
-	}
-	return recordedTask(id, &record), nil
-}
-
-func readWhole(tx *bolt.Tx, id task.ID) (task.Task, error) {
-	t, err := readRecord(tx, id)
-	if err != nil {
-		return t, err
-	}
-	body := tx.Bucket(bodiesBucket).Bucket(idKey(id))
-	var input journalv1.Input
-	err = unsealMessage(body.Get(inputKey), &input)
-	t.Input, t.Truncated = recordedInput(&input), false
-	if value := body.Get(answerKey); err == nil && value != nil {
-		value, err = unseal(value)
-		t.Answer = string(value)
-	}
-	if err != nil {
-		return task.Task{}, fmt.Errorf("task %s: %w", id, err)
-	}
-	return t, nil
 }

@@ -3,103 +3,119 @@ package journal
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
-	"math"
+	"slices"
 	"time"
-
-	bolt "go.etcd.io/bbolt"
 
 	"github.com/sideclaw/sideclaw/internal/task"
 )
 
-// pruneAhead is how many more tasks a commit may remove than it can add.
-const pruneAhead = 256
-
-// Retention bounds the tasks that are over. The oldest go first. A task that
-// is not over is never removed.
+// Retention bounds what is kept. The oldest go first. A task that is not done is never removed.
 type Retention struct {
-	Age          time.Duration
-	Tasks, Bytes uint64
+	// Age is how long tasks and keys are kept.
+	Age time.Duration
+	// Tasks and Bytes bound the owner's tasks, the trusted senders' and the guests', each apart. Keys outlive them.
+	Tasks, Bytes int64
+	// RefusalKeys bounds the keys of turns that never ran. No other limit says how many of those can come.
+	RefusalKeys int64
 }
 
 // DefaultRetention is what a running sideclaw keeps.
-var DefaultRetention = Retention{Age: 7 * 24 * time.Hour, Tasks: 100_000, Bytes: 512 << 20}
+var DefaultRetention = Retention{Age: 7 * 24 * time.Hour, Tasks: 100_000, Bytes: 512 << 20, RefusalKeys: 1_000_000}
 
-// totals counts the tasks that are over.
-type totals struct{ tasks, bytes uint64 }
+// The queues of expiryBucket. Nothing in one can push anything out of another.
+const (
+	ownerTasks byte = iota
+	trustedTasks
+	guestTasks
+	lastingKeys
+	refusalKeys
+	queues
+)
 
-func readTotals(tx *bolt.Tx) totals {
-	value := tx.Bucket(metaBucket).Get(totalsKey)
-	if value == nil {
-		return totals{}
+// queuePrefix is the length of a queue's number and a time.
+const queuePrefix = 1 + 8
+
+type totals struct {
+	LastID task.ID
+	Queues [queues]struct{ Entries, Bytes int64 }
+}
+
+func (tx *txn) readTotals() (t totals) {
+	_, err := binary.Decode(tx.get(totalsBucket, []byte(totalsBucket)), binary.BigEndian, &t)
+	tx.fail(err)
+	return t
+}
+
+func taskQueue(t task.Task) byte {
+	switch {
+	case t.Trust == task.Owner || t.Trust == "" && !t.Kind.IsTurn():
+		return ownerTasks
+	case t.Trust == task.Trusted:
+		return trustedTasks
 	}
-	return totals{binary.BigEndian.Uint64(value), binary.BigEndian.Uint64(value[8:])}
+	return guestTasks
 }
 
-func (t totals) write(tx *bolt.Tx) error {
-	return tx.Bucket(metaBucket).Put(totalsKey, append(number(t.tasks), number(t.bytes)...))
+func keyQueue(t task.Task) byte {
+	if t.Kind.IsTurn() && t.State == task.Failed && t.Started.IsZero() {
+		return refusalKeys
+	}
+	return lastingKeys
 }
 
-// retire queues a task for removal.
-func retire(tx *bolt.Tx, id task.ID, size int) error {
-	over, sum := tx.Bucket(overBucket), readTotals(tx)
-	over.FillPercent = appendFill
-	sum.tasks++
-	sum.bytes += uint64(size)
-	key := append(number(uint64(time.Now().UnixNano())), idKey(id)...)
-	return errors.Join(over.Put(key, number(uint64(size))), sum.write(tx))
+// enqueue has a task or a key removed in its turn, and returns its entry's key.
+func (tx *txn) enqueue(queue byte, name []byte, size int, listed []byte) []byte {
+	entry := slices.Concat([]byte{queue}, number(uint64(tx.now.UnixNano())), name)
+	tx.put(expiryBucket, entry, append(number(uint64(size)), listed...))
+	tx.totals.Queues[queue].Entries++
+	tx.totals.Queues[queue].Bytes += int64(size)
+	return entry
 }
 
-// prune removes at most limit tasks that are past the retention.
-func (j *Journal) prune(tx *bolt.Tx, limit int) error {
-	over, before := tx.Bucket(overBucket), readTotals(tx)
-	sum := before
-	oldest := uint64(time.Now().Add(-j.retention.Age).UnixNano())
-	var expired [][]byte
-	cursor := over.Cursor()
-	for key, size := cursor.First(); key != nil && len(expired) < limit; key, size = cursor.Next() {
-		if sum.tasks <= j.retention.Tasks && sum.bytes <= j.retention.Bytes && binary.BigEndian.Uint64(key) >= oldest {
-			break
+// remove removes an entry of a queue with its task or key. It does not read the task, which may be damaged.
+func (tx *txn) remove(entry []byte) {
+	queue, name, data := entry[0], entry[queuePrefix:], tx.get(expiryBucket, entry)
+	tx.totals.Queues[queue].Entries--
+	tx.totals.Queues[queue].Bytes -= int64(binary.BigEndian.Uint64(data))
+	tx.delete(expiryBucket, entry)
+	if queue >= lastingKeys {
+		tx.delete(keysBucket, name)
+		return
+	}
+	tx.delete(listBucket, data[8:])
+	tx.delete(finishedBucket, name)
+	tx.fail(tx.bucket(bodiesBucket).DeleteBucket(name))
+}
+
+// expire removes up to limit entries from each queue, and as many old counts. It returns how many it removed.
+func (tx *txn) expire(r Retention, limit int) (removed int) {
+	// first reports the first key with a prefix, or nil.
+	first := func(bucket string, prefix []byte) []byte {
+		for key := range tx.scan(bucket, prefix) {
+			return key
 		}
-		sum.tasks--
-		sum.bytes -= binary.BigEndian.Uint64(size)
-		expired = append(expired, key)
-	}
-	for _, key := range expired {
-		if err := errors.Join(remove(tx, parseIDKey(key[8:])), over.Delete(key)); err != nil {
-			return err
-		}
-	}
-	if sum == before {
 		return nil
 	}
-	return sum.write(tx)
-}
-
-func remove(tx *bolt.Tx, id task.ID) error {
-	key := idKey(id)
-	var errs []error
-	// A record that cannot be read is removed too, or it would stop every commit.
-	if t, err := readRecord(tx, id); err == nil {
-		errs = append(errs, tx.Bucket(indexBucket).Delete(indexKey(t.Kind, t.State, id)))
-		keys := tx.Bucket(keysBucket)
-		for _, name := range []string{t.Key, task.ConversationKey(t.Conversation)} {
-			if bytes.Equal(keys.Get([]byte(name)), key) {
-				errs = append(errs, keys.Delete([]byte(name)))
+	oldest, yesterday := tx.now.Add(-r.Age).UnixNano(), dayKey(tx.now.AddDate(0, 0, -1))
+	for queue := range queues {
+		for range limit {
+			held, entry := tx.totals.Queues[queue], first(expiryBucket, []byte{queue})
+			isFull := queue < lastingKeys && (held.Entries > r.Tasks || held.Bytes > r.Bytes) ||
+				queue == refusalKeys && held.Entries > r.RefusalKeys
+			if entry == nil || !isFull && int64(binary.BigEndian.Uint64(entry[1:])) >= oldest {
+				break
 			}
+			tx.remove(entry)
+			removed++
 		}
 	}
-	return errors.Join(append(errs, tx.Bucket(tasksBucket).Delete(key), tx.Bucket(bodiesBucket).DeleteBucket(key))...)
-}
-
-// tidy does the removal that commits do not: all of an idle journal's expired
-// tasks, and the counts of past days.
-func (j *Journal) tidy(tx *bolt.Tx) error {
-	counts, today := tx.Bucket(countsBucket), dayKey(time.Now())
-	for key, _ := counts.Cursor().First(); key != nil && bytes.Compare(key, today) < 0; key, _ = counts.Cursor().First() {
-		if err := counts.Delete(key); err != nil {
-			return err
+	for range limit {
+		key := first(countsBucket, nil)
+		if key == nil || bytes.Compare(key, yesterday) >= 0 {
+			break
 		}
+		tx.delete(countsBucket, key)
+		removed++
 	}
-	return j.prune(tx, math.MaxInt)
+	return removed
 }

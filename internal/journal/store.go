@@ -23,6 +23,7 @@ type Store interface {
 	// Get returns a task with its whole texts.
 	Get(id task.ID) (task.Task, error)
 	// Lookup returns a preview of the task that has a Key, or of a conversation's last completed turn.
+	// A key may outlive its task, and only ID, Fingerprint and Delivery are then set.
 	Lookup(key string) (task.Task, error)
 	// List returns previews, newest first.
 	List(query Query) ([]task.Task, error)

@@ -2,4 +2,6 @@
 
 package journal
 
-func (*Journal) unmapPages() {}
+import bolt "go.etcd.io/bbolt"
+
+func unmapPages(*bolt.Tx) {}

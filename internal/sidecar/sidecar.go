@@ -55,10 +55,11 @@ func Start(options Options) (_ *Sidecar, err error) {
 	}
 	// The journal's lock comes first: a second sideclaw must take nothing from the first.
 	s := &Sidecar{stateDir: settings.StateDir}
-	var store journal.Store
-	if store, err = journal.Open(settings.StateDir, journal.DefaultRetention); err != nil {
+	opened, err := journal.Open(settings.StateDir, journal.DefaultRetention)
+	if err != nil {
 		return nil, err
 	}
+	var store journal.Store = opened
 	if options.WrapStore != nil {
 		store = options.WrapStore(store)
 	}
@@ -86,7 +87,7 @@ func Start(options Options) (_ *Sidecar, err error) {
 		}
 	}
 
-	parts := server.Options{Settings: settings, Metrics: metrics.New(), Log: log, Demo: options.Demo}
+	parts := server.Options{Settings: settings, Journal: opened, Metrics: metrics.New(), Log: log, Demo: options.Demo}
 	s.bridge = bridge.New(bridge.Options{
 		Store: store, Limits: settings.Limits, Observer: parts.Metrics, Log: log, LogText: settings.Log.MessageText,
 	})

@@ -25,10 +25,12 @@ const (
 	// Post covers posts and every other write to a channel.
 	Post   Scope = "post"
 	Cancel Scope = "cancel"
+	// Admin covers a backup of the journal, which holds the keys of running guest turns.
+	Admin Scope = "admin"
 )
 
 // Scopes lists every scope.
-var Scopes = []Scope{Read, Search, Delegate, Post, Cancel}
+var Scopes = []Scope{Read, Search, Delegate, Post, Cancel, Admin}
 
 const audience = "sideclaw"
 

@@ -45,10 +45,7 @@ func (e *checker) checkState() (usable, locked bool) {
 	path := filepath.Join(dir, journal.FileName)
 	if _, missing := os.Stat(path); e.status == nil && !errors.Is(missing, fs.ErrNotExist) {
 		// The lock is held for a moment only, less than a starting sideclaw waits for it.
-		var opened *journal.Journal
-		if opened, err = journal.Open(dir, journal.DefaultRetention); err == nil {
-			err = opened.Close()
-		}
+		_, err = journal.Check(path)
 	}
 	switch {
 	case errors.Is(err, journal.ErrInUse):
@@ -58,7 +55,7 @@ func (e *checker) checkState() (usable, locked bool) {
 	case errors.Is(err, journal.ErrNewer):
 		e.add(Failure, "journal_newer", "Install a newer sideclaw; `sideclaw version` shows this one's.", "%v", err)
 	case errors.Is(err, journal.ErrDamaged):
-		e.add(Failure, "journal_damaged", "To start afresh, run `mv "+skill.Quote(path)+" "+skill.Quote(path+".damaged")+"`.", "%v", err)
+		e.add(Failure, "journal_damaged", "Run `sideclaw journal repair`. It keeps the damaged file, and says what was lost.", "%v", err)
 	case err != nil:
 		e.add(Failure, "state_unusable", "Make it a file of yours, or name another folder with `--state-dir`.", "%v", err)
 	default:

@@ -196,7 +196,7 @@ func testDoneIsFinal(s *subject) {
 
 func testKeys(s *subject) {
 	first, second, post := queuedTurn(1), queuedTurn(2), queuedTurn(3)
-	first.Key, first.Fingerprint = strings.Repeat("long key ", 1000), "f"
+	first.Key, first.Fingerprint = strings.Repeat("long key ", 10_000), "f"
 	post.Kind, post.Conversation = task.Post, "of a post"
 	conversation := task.ConversationKey("c")
 	s.put(first, second)
@@ -213,6 +213,12 @@ func testKeys(s *subject) {
 	s.put(second)
 	s.restart()
 	s.want("after a completed turn", keyed(s.Lookup(conversation)), keyed(second, nil))
+
+	released := queuedTurn(4)
+	released.Key = "released"
+	s.put(released)
+	s.put(queuedTurn(4))
+	s.want("a key that its task gave up", keyed(s.Lookup(released.Key)), journal.ErrNotFound)
 }
 
 func testLists(s *subject) {

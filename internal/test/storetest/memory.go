@@ -77,6 +77,9 @@ func (m *Memory) putLocked(t task.Task) {
 			m.keys[t.Key] = t.ID
 		}
 	}
+	if t.Key == "" {
+		delete(m.keys, earlier.Key)
+	}
 	if m.answers[t.ID] == "" {
 		m.answers[t.ID] = t.Answer
 	}

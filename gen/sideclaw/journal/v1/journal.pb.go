@@ -45,9 +45,9 @@ type Record struct {
 	Lane string `protobuf:"bytes,8,opt,name=lane,proto3" json:"lane,omitempty"`
 	// The hub's task id or the relay's channel id.
 	RemoteId string `protobuf:"bytes,9,opt,name=remote_id,json=remoteId,proto3" json:"remote_id,omitempty"`
-	// The relay's flow id.
+	// The relay's flow id. Format 1 only; see address.
 	FlowId string `protobuf:"bytes,10,opt,name=flow_id,json=flowId,proto3" json:"flow_id,omitempty"`
-	// A flow post that is the synthesis.
+	// A flow post that is the synthesis. Format 1 only; see address.
 	Synthesis bool `protobuf:"varint,11,opt,name=synthesis,proto3" json:"synthesis,omitempty"`
 	// The de-duplication key.
 	Key string `protobuf:"bytes,12,opt,name=key,proto3" json:"key,omitempty"`
@@ -67,7 +67,7 @@ type Record struct {
 	Error string `protobuf:"bytes,19,opt,name=error,proto3" json:"error,omitempty"`
 	// See task.Delivery.
 	Delivery string `protobuf:"bytes,20,opt,name=delivery,proto3" json:"delivery,omitempty"`
-	// The answer may already have reached the network.
+	// The answer may already have reached the network. Format 1 only; see phase.
 	InDoubt bool `protobuf:"varint,21,opt,name=in_doubt,json=inDoubt,proto3" json:"in_doubt,omitempty"`
 	// Sends that followed a doubtful one.
 	Repeats int32 `protobuf:"varint,22,opt,name=repeats,proto3" json:"repeats,omitempty"`
@@ -79,7 +79,7 @@ type Record struct {
 	Started int64 `protobuf:"varint,25,opt,name=started,proto3" json:"started,omitempty"`
 	// When it got its outcome.
 	Ended int64 `protobuf:"varint,26,opt,name=ended,proto3" json:"ended,omitempty"`
-	// The relay's time of the last message before a flow turn.
+	// The relay's time of the last message before a flow turn. Format 1 only; see address.
 	After int64 `protobuf:"varint,27,opt,name=after,proto3" json:"after,omitempty"`
 	// The hub skill of a delegation.
 	Skill string `protobuf:"bytes,28,opt,name=skill,proto3" json:"skill,omitempty"`
@@ -101,6 +101,14 @@ type Record struct {
 	Size int64 `protobuf:"varint,36,opt,name=size,proto3" json:"size,omitempty"`
 	// Why the last try at a pending delivery failed.
 	DeliveryError string `protobuf:"bytes,37,opt,name=delivery_error,json=deliveryError,proto3" json:"delivery_error,omitempty"`
+	// What the turn cost.
+	Usage *Usage `protobuf:"bytes,38,opt,name=usage,proto3" json:"usage,omitempty"`
+	// The files that came with the answer. The bytes of the nth are in the task's body, under "file/n".
+	Files []*AnswerFile `protobuf:"bytes,39,rep,name=files,proto3" json:"files,omitempty"`
+	// The hub's session of a delegation.
+	SessionId string `protobuf:"bytes,40,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// The task's body holds, under "extra", the JSON of a delegation's result that has no field here.
+	HasExtra      bool `protobuf:"varint,41,opt,name=has_extra,json=hasExtra,proto3" json:"has_extra,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -394,6 +402,262 @@ func (x *Record) GetDeliveryError() string {
 	return ""
 }
 
+func (x *Record) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+func (x *Record) GetFiles() []*AnswerFile {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *Record) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *Record) GetHasExtra() bool {
+	if x != nil {
+		return x.HasExtra
+	}
+	return false
+}
+
+// Usage is what one turn cost or, in the usage bucket, the sum of a day's turns.
+type Usage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Tokens sent to the model.
+	InputTokens int64 `protobuf:"varint,1,opt,name=input_tokens,json=inputTokens,proto3" json:"input_tokens,omitempty"`
+	// Tokens that the model wrote.
+	OutputTokens int64 `protobuf:"varint,2,opt,name=output_tokens,json=outputTokens,proto3" json:"output_tokens,omitempty"`
+	// Tokens read from the provider's cache.
+	CacheReadTokens int64 `protobuf:"varint,3,opt,name=cache_read_tokens,json=cacheReadTokens,proto3" json:"cache_read_tokens,omitempty"`
+	// The price in US dollars.
+	CostUsd float64 `protobuf:"fixed64,4,opt,name=cost_usd,json=costUsd,proto3" json:"cost_usd,omitempty"`
+	// How many turns a sum covers.
+	Turns         int64 `protobuf:"varint,5,opt,name=turns,proto3" json:"turns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Usage) GetInputTokens() int64 {
+	if x != nil {
+		return x.InputTokens
+	}
+	return 0
+}
+
+func (x *Usage) GetOutputTokens() int64 {
+	if x != nil {
+		return x.OutputTokens
+	}
+	return 0
+}
+
+func (x *Usage) GetCacheReadTokens() int64 {
+	if x != nil {
+		return x.CacheReadTokens
+	}
+	return 0
+}
+
+func (x *Usage) GetCostUsd() float64 {
+	if x != nil {
+		return x.CostUsd
+	}
+	return 0
+}
+
+func (x *Usage) GetTurns() int64 {
+	if x != nil {
+		return x.Turns
+	}
+	return 0
+}
+
+// AnswerFile describes a file that came with an answer.
+type AnswerFile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name, without a folder.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its media type.
+	MimeType string `protobuf:"bytes,2,opt,name=mime_type,json=mimeType,proto3" json:"mime_type,omitempty"`
+	// Its length in bytes.
+	Size int64 `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	// Where the network keeps it, if it was uploaded or is another agent's.
+	RemoteId      string `protobuf:"bytes,4,opt,name=remote_id,json=remoteId,proto3" json:"remote_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnswerFile) Reset() {
+	*x = AnswerFile{}
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerFile) ProtoMessage() {}
+
+func (x *AnswerFile) ProtoReflect() protoreflect.Message {
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerFile.ProtoReflect.Descriptor instead.
+func (*AnswerFile) Descriptor() ([]byte, []int) {
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *AnswerFile) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *AnswerFile) GetMimeType() string {
+	if x != nil {
+		return x.MimeType
+	}
+	return ""
+}
+
+func (x *AnswerFile) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *AnswerFile) GetRemoteId() string {
+	if x != nil {
+		return x.RemoteId
+	}
+	return ""
+}
+
+// Key is what a de-duplication key or a conversation's mark stands for. It outlives its task.
+type Key struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The task's id.
+	TaskId uint64 `protobuf:"varint,1,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
+	// The task's fingerprint.
+	Fingerprint string `protobuf:"bytes,2,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	// See task.Delivery.
+	Delivery string `protobuf:"bytes,3,opt,name=delivery,proto3" json:"delivery,omitempty"`
+	// Its entry in the expiry bucket.
+	Expiry        []byte `protobuf:"bytes,4,opt,name=expiry,proto3" json:"expiry,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Key) Reset() {
+	*x = Key{}
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Key) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Key) ProtoMessage() {}
+
+func (x *Key) ProtoReflect() protoreflect.Message {
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Key.ProtoReflect.Descriptor instead.
+func (*Key) Descriptor() ([]byte, []int) {
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Key) GetTaskId() uint64 {
+	if x != nil {
+		return x.TaskId
+	}
+	return 0
+}
+
+func (x *Key) GetFingerprint() string {
+	if x != nil {
+		return x.Fingerprint
+	}
+	return ""
+}
+
+func (x *Key) GetDelivery() string {
+	if x != nil {
+		return x.Delivery
+	}
+	return ""
+}
+
+func (x *Key) GetExpiry() []byte {
+	if x != nil {
+		return x.Expiry
+	}
+	return nil
+}
+
 // Input is what the sender gave. It is written once.
 type Input struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -409,7 +673,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[1]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -421,7 +685,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[1]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -434,7 +698,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{1}
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Input) GetText() string {
@@ -473,7 +737,7 @@ type Section struct {
 
 func (x *Section) Reset() {
 	*x = Section{}
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[2]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -485,7 +749,7 @@ func (x *Section) String() string {
 func (*Section) ProtoMessage() {}
 
 func (x *Section) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[2]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -498,7 +762,7 @@ func (x *Section) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Section.ProtoReflect.Descriptor instead.
 func (*Section) Descriptor() ([]byte, []int) {
-	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{2}
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Section) GetLabel() string {
@@ -528,14 +792,18 @@ type File struct {
 	// The hub's artifact id.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// The name that the sender gave.
-	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The media type that the sender gave.
+	MimeType string `protobuf:"bytes,3,opt,name=mime_type,json=mimeType,proto3" json:"mime_type,omitempty"`
+	// The length in bytes that the sender gave.
+	Size          int64 `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[3]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -547,7 +815,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[3]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -560,7 +828,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{3}
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *File) GetId() string {
@@ -577,6 +845,20 @@ func (x *File) GetName() string {
 	return ""
 }
 
+func (x *File) GetMimeType() string {
+	if x != nil {
+		return x.MimeType
+	}
+	return ""
+}
+
+func (x *File) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
 // RelayAddress is where in a channel a relay task's reply goes.
 type RelayAddress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -585,14 +867,18 @@ type RelayAddress struct {
 	// The reply is the flow's synthesis.
 	Synthesis bool `protobuf:"varint,2,opt,name=synthesis,proto3" json:"synthesis,omitempty"`
 	// The relay's time of the last message before a flow turn.
-	After         int64 `protobuf:"varint,3,opt,name=after,proto3" json:"after,omitempty"`
+	After int64 `protobuf:"varint,3,opt,name=after,proto3" json:"after,omitempty"`
+	// The message that a post replies to.
+	ReplyToId string `protobuf:"bytes,10,opt,name=reply_to_id,json=replyToId,proto3" json:"reply_to_id,omitempty"`
+	// The topic that a post goes under.
+	TopicId       string `protobuf:"bytes,11,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RelayAddress) Reset() {
 	*x = RelayAddress{}
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[4]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -604,7 +890,7 @@ func (x *RelayAddress) String() string {
 func (*RelayAddress) ProtoMessage() {}
 
 func (x *RelayAddress) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[4]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -617,7 +903,7 @@ func (x *RelayAddress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayAddress.ProtoReflect.Descriptor instead.
 func (*RelayAddress) Descriptor() ([]byte, []int) {
-	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{4}
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RelayAddress) GetFlowId() string {
@@ -641,6 +927,20 @@ func (x *RelayAddress) GetAfter() int64 {
 	return 0
 }
 
+func (x *RelayAddress) GetReplyToId() string {
+	if x != nil {
+		return x.ReplyToId
+	}
+	return ""
+}
+
+func (x *RelayAddress) GetTopicId() string {
+	if x != nil {
+		return x.TopicId
+	}
+	return ""
+}
+
 // RelayAccount is how far back an account looks in channels that have no cursor.
 type RelayAccount struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -654,7 +954,7 @@ type RelayAccount struct {
 
 func (x *RelayAccount) Reset() {
 	*x = RelayAccount{}
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[5]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -666,7 +966,7 @@ func (x *RelayAccount) String() string {
 func (*RelayAccount) ProtoMessage() {}
 
 func (x *RelayAccount) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[5]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -679,7 +979,7 @@ func (x *RelayAccount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayAccount.ProtoReflect.Descriptor instead.
 func (*RelayAccount) Descriptor() ([]byte, []int) {
-	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{5}
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RelayAccount) GetFirstStart() int64 {
@@ -715,7 +1015,7 @@ type RelayChannel struct {
 
 func (x *RelayChannel) Reset() {
 	*x = RelayChannel{}
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[6]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +1027,7 @@ func (x *RelayChannel) String() string {
 func (*RelayChannel) ProtoMessage() {}
 
 func (x *RelayChannel) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[6]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +1040,7 @@ func (x *RelayChannel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayChannel.ProtoReflect.Descriptor instead.
 func (*RelayChannel) Descriptor() ([]byte, []int) {
-	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{6}
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RelayChannel) GetCursor() int64 {
@@ -793,7 +1093,7 @@ type UnpairedMention struct {
 
 func (x *UnpairedMention) Reset() {
 	*x = UnpairedMention{}
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[7]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -805,7 +1105,7 @@ func (x *UnpairedMention) String() string {
 func (*UnpairedMention) ProtoMessage() {}
 
 func (x *UnpairedMention) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[7]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -818,7 +1118,7 @@ func (x *UnpairedMention) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnpairedMention.ProtoReflect.Descriptor instead.
 func (*UnpairedMention) Descriptor() ([]byte, []int) {
-	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{7}
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *UnpairedMention) GetDigest() string {
@@ -857,7 +1157,7 @@ type PendingAbort struct {
 
 func (x *PendingAbort) Reset() {
 	*x = PendingAbort{}
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[8]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +1169,7 @@ func (x *PendingAbort) String() string {
 func (*PendingAbort) ProtoMessage() {}
 
 func (x *PendingAbort) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[8]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +1182,7 @@ func (x *PendingAbort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PendingAbort.ProtoReflect.Descriptor instead.
 func (*PendingAbort) Descriptor() ([]byte, []int) {
-	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{8}
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *PendingAbort) GetAgent() string {
@@ -917,7 +1217,7 @@ type MovedSession struct {
 
 func (x *MovedSession) Reset() {
 	*x = MovedSession{}
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[9]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -929,7 +1229,7 @@ func (x *MovedSession) String() string {
 func (*MovedSession) ProtoMessage() {}
 
 func (x *MovedSession) ProtoReflect() protoreflect.Message {
-	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[9]
+	mi := &file_sideclaw_journal_v1_journal_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -942,7 +1242,7 @@ func (x *MovedSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MovedSession.ProtoReflect.Descriptor instead.
 func (*MovedSession) Descriptor() ([]byte, []int) {
-	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{9}
+	return file_sideclaw_journal_v1_journal_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *MovedSession) GetKey() string {
@@ -956,7 +1256,7 @@ var File_sideclaw_journal_v1_journal_proto protoreflect.FileDescriptor
 
 const file_sideclaw_journal_v1_journal_proto_rawDesc = "" +
 	"\n" +
-	"!sideclaw/journal/v1/journal.proto\x12\x13sideclaw.journal.v1\"\xd1\a\n" +
+	"!sideclaw/journal/v1/journal.proto\x12\x13sideclaw.journal.v1\"\xf6\b\n" +
 	"\x06Record\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -996,7 +1296,29 @@ const file_sideclaw_journal_v1_journal_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18# \x01(\tR\trequestId\x12\x12\n" +
 	"\x04size\x18$ \x01(\x03R\x04size\x12%\n" +
-	"\x0edelivery_error\x18% \x01(\tR\rdeliveryError\"\x84\x01\n" +
+	"\x0edelivery_error\x18% \x01(\tR\rdeliveryError\x120\n" +
+	"\x05usage\x18& \x01(\v2\x1a.sideclaw.journal.v1.UsageR\x05usage\x125\n" +
+	"\x05files\x18' \x03(\v2\x1f.sideclaw.journal.v1.AnswerFileR\x05files\x12\x1d\n" +
+	"\n" +
+	"session_id\x18( \x01(\tR\tsessionId\x12\x1b\n" +
+	"\thas_extra\x18) \x01(\bR\bhasExtra\"\xac\x01\n" +
+	"\x05Usage\x12!\n" +
+	"\finput_tokens\x18\x01 \x01(\x03R\vinputTokens\x12#\n" +
+	"\routput_tokens\x18\x02 \x01(\x03R\foutputTokens\x12*\n" +
+	"\x11cache_read_tokens\x18\x03 \x01(\x03R\x0fcacheReadTokens\x12\x19\n" +
+	"\bcost_usd\x18\x04 \x01(\x01R\acostUsd\x12\x14\n" +
+	"\x05turns\x18\x05 \x01(\x03R\x05turns\"n\n" +
+	"\n" +
+	"AnswerFile\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
+	"\tmime_type\x18\x02 \x01(\tR\bmimeType\x12\x12\n" +
+	"\x04size\x18\x03 \x01(\x03R\x04size\x12\x1b\n" +
+	"\tremote_id\x18\x04 \x01(\tR\bremoteId\"t\n" +
+	"\x03Key\x12\x17\n" +
+	"\atask_id\x18\x01 \x01(\x04R\x06taskId\x12 \n" +
+	"\vfingerprint\x18\x02 \x01(\tR\vfingerprint\x12\x1a\n" +
+	"\bdelivery\x18\x03 \x01(\tR\bdelivery\x12\x16\n" +
+	"\x06expiry\x18\x04 \x01(\fR\x06expiry\"\x84\x01\n" +
 	"\x05Input\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x126\n" +
 	"\acontext\x18\x02 \x03(\v2\x1c.sideclaw.journal.v1.SectionR\acontext\x12/\n" +
@@ -1004,14 +1326,19 @@ const file_sideclaw_journal_v1_journal_proto_rawDesc = "" +
 	"\aSection\x12\x14\n" +
 	"\x05label\x18\x01 \x01(\tR\x05label\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12&\n" +
-	"\x0ffirst_turn_only\x18\x03 \x01(\bR\rfirstTurnOnly\"*\n" +
+	"\x0ffirst_turn_only\x18\x03 \x01(\bR\rfirstTurnOnly\"[\n" +
 	"\x04File\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"[\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1b\n" +
+	"\tmime_type\x18\x03 \x01(\tR\bmimeType\x12\x12\n" +
+	"\x04size\x18\x04 \x01(\x03R\x04size\"\x96\x01\n" +
 	"\fRelayAddress\x12\x17\n" +
 	"\aflow_id\x18\x01 \x01(\tR\x06flowId\x12\x1c\n" +
 	"\tsynthesis\x18\x02 \x01(\bR\tsynthesis\x12\x14\n" +
-	"\x05after\x18\x03 \x01(\x03R\x05after\"N\n" +
+	"\x05after\x18\x03 \x01(\x03R\x05after\x12\x1e\n" +
+	"\vreply_to_id\x18\n" +
+	" \x01(\tR\treplyToId\x12\x19\n" +
+	"\btopic_id\x18\v \x01(\tR\atopicId\"N\n" +
 	"\fRelayAccount\x12\x1f\n" +
 	"\vfirst_start\x18\x01 \x01(\x03R\n" +
 	"firstStart\x12\x1d\n" +
@@ -1047,28 +1374,33 @@ func file_sideclaw_journal_v1_journal_proto_rawDescGZIP() []byte {
 	return file_sideclaw_journal_v1_journal_proto_rawDescData
 }
 
-var file_sideclaw_journal_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_sideclaw_journal_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_sideclaw_journal_v1_journal_proto_goTypes = []any{
 	(*Record)(nil),          // 0: sideclaw.journal.v1.Record
-	(*Input)(nil),           // 1: sideclaw.journal.v1.Input
-	(*Section)(nil),         // 2: sideclaw.journal.v1.Section
-	(*File)(nil),            // 3: sideclaw.journal.v1.File
-	(*RelayAddress)(nil),    // 4: sideclaw.journal.v1.RelayAddress
-	(*RelayAccount)(nil),    // 5: sideclaw.journal.v1.RelayAccount
-	(*RelayChannel)(nil),    // 6: sideclaw.journal.v1.RelayChannel
-	(*UnpairedMention)(nil), // 7: sideclaw.journal.v1.UnpairedMention
-	(*PendingAbort)(nil),    // 8: sideclaw.journal.v1.PendingAbort
-	(*MovedSession)(nil),    // 9: sideclaw.journal.v1.MovedSession
+	(*Usage)(nil),           // 1: sideclaw.journal.v1.Usage
+	(*AnswerFile)(nil),      // 2: sideclaw.journal.v1.AnswerFile
+	(*Key)(nil),             // 3: sideclaw.journal.v1.Key
+	(*Input)(nil),           // 4: sideclaw.journal.v1.Input
+	(*Section)(nil),         // 5: sideclaw.journal.v1.Section
+	(*File)(nil),            // 6: sideclaw.journal.v1.File
+	(*RelayAddress)(nil),    // 7: sideclaw.journal.v1.RelayAddress
+	(*RelayAccount)(nil),    // 8: sideclaw.journal.v1.RelayAccount
+	(*RelayChannel)(nil),    // 9: sideclaw.journal.v1.RelayChannel
+	(*UnpairedMention)(nil), // 10: sideclaw.journal.v1.UnpairedMention
+	(*PendingAbort)(nil),    // 11: sideclaw.journal.v1.PendingAbort
+	(*MovedSession)(nil),    // 12: sideclaw.journal.v1.MovedSession
 }
 var file_sideclaw_journal_v1_journal_proto_depIdxs = []int32{
-	2, // 0: sideclaw.journal.v1.Input.context:type_name -> sideclaw.journal.v1.Section
-	3, // 1: sideclaw.journal.v1.Input.files:type_name -> sideclaw.journal.v1.File
-	7, // 2: sideclaw.journal.v1.RelayChannel.unpaired:type_name -> sideclaw.journal.v1.UnpairedMention
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	1,  // 0: sideclaw.journal.v1.Record.usage:type_name -> sideclaw.journal.v1.Usage
+	2,  // 1: sideclaw.journal.v1.Record.files:type_name -> sideclaw.journal.v1.AnswerFile
+	5,  // 2: sideclaw.journal.v1.Input.context:type_name -> sideclaw.journal.v1.Section
+	6,  // 3: sideclaw.journal.v1.Input.files:type_name -> sideclaw.journal.v1.File
+	10, // 4: sideclaw.journal.v1.RelayChannel.unpaired:type_name -> sideclaw.journal.v1.UnpairedMention
+	5,  // [5:5] is the sub-list for method output_type
+	5,  // [5:5] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_sideclaw_journal_v1_journal_proto_init() }
@@ -1082,7 +1414,7 @@ func file_sideclaw_journal_v1_journal_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sideclaw_journal_v1_journal_proto_rawDesc), len(file_sideclaw_journal_v1_journal_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
