@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/connectors/openclaw/guestpolicy"
-	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/task"
 )
 
@@ -120,7 +118,8 @@ func (g *Gateway) rememberSettings(applied string, isSafe bool) {
 // readSettings fails unless the file tells what the gateway runs with. An edit that awaits
 // a restart is no obstacle if the guest was found safe under the settings before it.
 func (g *Gateway) readSettings(ctx context.Context, conn *link.Conn) (settingsSnapshot, error) {
-	settings, err := askStrictly[settingsSnapshot](ctx, g, conn, "config.get", struct{}{})
+	var settings settingsSnapshot
+	err := g.askStrictly(ctx, conn, "config.get", struct{}{}, &settings)
 	g.mu.Lock()
 	wasSafe := settings.Applied != "" && settings.Applied == g.guest.safeSettings
 	g.mu.Unlock()
@@ -133,17 +132,4 @@ func (g *Gateway) readSettings(ctx context.Context, conn *link.Conn) (settingsSn
 		return settings, errUnsettled
 	}
 	return settings, nil
-}
-
-// askStrictly is ask for an answer that bears on safety, in which a field of the wrong type is an error.
-func askStrictly[T, P any](ctx context.Context, g *Gateway, conn *link.Conn, method string, params P) (T, error) {
-	var answer T
-	payload, err := ask[wire.Raw](ctx, g, conn, method, params)
-	if err == nil {
-		err = guestpolicy.Decode(payload, &answer)
-	}
-	if err != nil {
-		return answer, fmt.Errorf("%s: %w", method, err)
-	}
-	return answer, nil
 }
