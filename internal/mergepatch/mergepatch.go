@@ -14,33 +14,23 @@ func Apply(document, patch []byte) ([]byte, error) {
 	if !json.Valid(patch) {
 		return nil, fmt.Errorf("the patch is not JSON: %.80s", patch)
 	}
-	changes := membersOf(patch)
-	if changes == nil {
-		return patch, nil
+	return merge(document, patch), nil
+}
+
+func merge(document, patch []byte) []byte {
+	var changes, members object
+	if json.Unmarshal(patch, &changes) != nil || changes == nil {
+		return patch
 	}
-	members := membersOf(document)
-	if members == nil {
+	if json.Unmarshal(document, &members) != nil || members == nil {
 		members = object{}
 	}
 	for name, change := range changes {
+		members[name] = merge(members[name], change)
 		if string(change) == "null" {
 			delete(members, name)
-			continue
 		}
-		merged, err := Apply(members[name], change)
-		if err != nil {
-			return nil, err
-		}
-		members[name] = merged
 	}
-	return json.Marshal(members)
-}
-
-// membersOf returns nil for a value that is not an object.
-func membersOf(value []byte) object {
-	var members object
-	if json.Unmarshal(value, &members) != nil {
-		return nil
-	}
-	return members
+	merged, _ := json.Marshal(members) // every member has been read as JSON
+	return merged
 }
