@@ -3,10 +3,8 @@ package reply
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/sideclaw/sideclaw/internal/text"
 )
@@ -26,16 +24,12 @@ var fileMark = newOutsideCode(`(?m:^ {0,3}(?:[-*] |\d+\. )?\**(?i:MEDIA):\**[ \t
 	`|\bMEDIA: ?("[^"\n]+"|[^\s*]*[^\s*.,;:!?)])|` + linkPattern + `|` + imagePattern + `|` + embedPattern)
 
 var (
-	pathStart = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(?:[/\\~]|\.\.?[/\\]|[A-Za-z]:[/\\]|(?i:file|sandbox|media|https?):)|^[^\s@]+\.[A-Za-z]\w{0,7}$`)
-	})
-	localPath = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(?:(?i:file|sandbox|media):|~|[A-Za-z]:[/\\]|/(?:home|Users|root|tmp|var|private|mnt|opt|srv|workspace)/)|/\.openclaw/`)
-	})
+	pathStart = lazyRegexp(`^(?:[/\\~]|\.\.?[/\\]|[A-Za-z]:[/\\]|(?i:file|sandbox|media|https?):)|^[^\s@]+\.[A-Za-z]\w{0,7}$`)
+	localPath = lazyRegexp(`^(?:(?i:file|sandbox|media):|~|[A-Za-z]:[/\\]|/(?:home|Users|root|tmp|var|private|mnt|opt|srv|workspace)/)|/\.openclaw/`)
 	// fileTarget matches a path that ends in a file's extension, and pageTarget one that ends in a web page's.
-	fileTarget = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^:#?]*[^:#?/]\.[A-Za-z]\w{1,4}$`) })
-	pageTarget = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\.(?:html?|php|com|org|net|io)$`) })
-	embedTitle = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`title="([^"]+)"`) })
+	fileTarget = lazyRegexp(`^[^:#?]*[^:#?/]\.[A-Za-z]\w{1,4}$`)
+	pageTarget = lazyRegexp(`\.(?:html?|php|com|org|net|io)$`)
+	embedTitle = lazyRegexp(`title="([^"]+)"`)
 )
 
 func unquote(target string) string { return strings.Trim(target, "\"'`<>* \t") }

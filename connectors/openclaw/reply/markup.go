@@ -11,11 +11,16 @@ import (
 // code matches a Markdown code block, closed or not, or a code span.
 const code = "(?ms:^[ \\t]*```.*?(?:^[ \\t]*```|\\z)|^[ \\t]*~~~.*?(?:^[ \\t]*~~~|\\z))|``[^\\n]+?``|`[^`\\n]+`"
 
+// lazyRegexp compiles a pattern at its first use, which keeps it out of start-up time and idle memory.
+func lazyRegexp(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
 // outsideCode is a pattern that finds nothing inside code.
 type outsideCode func() *regexp.Regexp
 
 func newOutsideCode(pattern string) outsideCode {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("(" + code + ")|" + pattern) })
+	return lazyRegexp("(" + code + ")|" + pattern)
 }
 
 // replace gives each match, and the pattern's groups in it, to change.
@@ -63,13 +68,9 @@ var (
 	silenceMark = newOutsideCode(`(?m:^[ \t*_"]*(?i:` + text.Silence + `)[ \t\r*_".!]*$\n?)` +
 		`|([.!?…)。！？])\s*[*_]*` + text.Silence + `[*_.]*\s*\z`)
 	// silenceFirst matches it in front of the first sentence, and silenceAsSubject where that sentence is about it.
-	silenceFirst = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`\A\s*[*_]*` + text.Silence + `\**\s*(?:[.:,;!—–-]\s+|[。：，])?`)
-	})
-	silenceAsSubject = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`\A\s*[*_]*` + text.Silence + `(?:[a-z_'’]|\**\s*(?:是|表示|は|とは|` +
-			`(?:is|isn['’]t|was|means|stands|tells|signals|should|will|can|does|and|or|ist|bedeutet|est|signifie|es|significa)\b))`)
-	})
+	silenceFirst     = lazyRegexp(`\A\s*[*_]*` + text.Silence + `\**\s*(?:[.:,;!—–-]\s+|[。：，])?`)
+	silenceAsSubject = lazyRegexp(`\A\s*[*_]*` + text.Silence + `(?:[a-z_'’]|\**\s*(?:是|表示|は|とは|` +
+		`(?:is|isn['’]t|was|means|stands|tells|signals|should|will|can|does|and|or|ist|bedeutet|est|signifie|es|significa)\b))`)
 )
 
 func withoutSilence(words string) string {

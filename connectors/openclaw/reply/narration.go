@@ -1,9 +1,7 @@
 package reply
 
 import (
-	"regexp"
 	"strings"
-	"sync"
 )
 
 // maxNarrationBytes is above any remark on the next step, and below most answers that hide among such words.
@@ -25,17 +23,11 @@ const (
 )
 
 var (
-	narration = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)^(?:` + remark + `(?:[.!,:…—–]+\s*| [—–-] |$))+$`)
-	})
+	narration = lazyRegexp(`(?i)^(?:` + remark + `(?:[.!,:…—–]+\s*| [—–-] |$))+$`)
 	// statement finds the words with which such a phrase goes on to say or promise something.
-	statement = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)\b(?:is|are|was|were|costs|takes|shows|gives|and|but|because|since|although|` +
-			`later|tonight|tomorrow|week|month|(?:mon|tues|wednes|thurs|fri|satur|sun)day)\b`)
-	})
-	acknowledgement = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)^(?:ok(?:ay)?|done|all done|saved|noted|sent|finished)[.!]*$`)
-	})
+	statement = lazyRegexp(`(?i)\b(?:is|are|was|were|costs|takes|shows|gives|and|but|because|since|although|` +
+		`later|tonight|tomorrow|week|month|(?:mon|tues|wednes|thurs|fri|satur|sun)day)\b`)
+	acknowledgement = lazyRegexp(`(?i)^(?:ok(?:ay)?|done|all done|saved|noted|sent|finished)[.!]*$`)
 )
 
 func isNarration(words string) bool {

@@ -1,9 +1,7 @@
 package reply
 
 import (
-	"regexp"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -107,8 +105,8 @@ func (s *Stream) show(start string) {
 }
 
 var (
-	wholeLink = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + linkPattern) })
-	linkStart = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^!?\[[^\[\]\n]*(?:\](?:\(.*)?)?$`) })
+	wholeLink = lazyRegexp(`^` + linkPattern)
+	linkStart = lazyRegexp(`^!?\[[^\[\]\n]*(?:\](?:\(.*)?)?$`)
 )
 
 // fileLinkAt reports whether a text may start with a link to a file, and whether it surely does.
