@@ -1,6 +1,7 @@
 package guestpolicy
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -26,6 +27,8 @@ type Session struct {
 	OverrideSource string  `json:"modelOverrideSource"`
 	Runtime        Runtime `json:"agentRuntime"`
 }
+
+func (s Session) ref() Ref { return Ref{s.Provider, s.Model} }
 
 // HasOverride reports whether the session has a model or a runtime that the guest's others do not.
 func (s Session) HasOverride() bool {
@@ -60,6 +63,9 @@ type Login struct {
 type LoginProfile struct {
 	ID string `json:"profileId"`
 }
+
+// reported is empty when only the settings are known.
+func (g *Guest) reported() *Gateway { return cmp.Or(g.Gateway, &Gateway{}) }
 
 // NeedsModelList reports whether the turn can reach a model that sessions.describe says nothing of.
 func (g *Guest) NeedsModelList() bool {
@@ -98,7 +104,7 @@ func (g *Guest) reportedModels() []model {
 		return nil
 	}
 	session := g.Gateway.Session
-	models := []model{{Ref: Ref{session.Provider, session.Model}, role: primary}}
+	models := []model{{Ref: session.ref(), role: primary}}
 	if session.HasOverride() {
 		models[0].role = override
 	}
@@ -112,14 +118,11 @@ func (g *Guest) reportedModels() []model {
 
 // reportedRuntimes lists what the gateway says that a model runs on.
 func (g *Guest) reportedRuntimes(ref Ref) []Runtime {
-	if g.Gateway == nil {
-		return nil
-	}
 	var runtimes []Runtime
-	if session := g.Gateway.Session; ref == (Ref{session.Provider, session.Model}) {
+	if session := g.reported().Session; ref == session.ref() {
 		runtimes = append(runtimes, session.Runtime)
 	}
-	for _, row := range g.Gateway.Models {
+	for _, row := range g.reported().Models {
 		if ref == (Ref{row.Provider, row.ID}) {
 			runtimes = append(runtimes, row.Runtime)
 		}

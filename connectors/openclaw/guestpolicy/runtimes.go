@@ -32,11 +32,8 @@ func (g *Guest) checkRuntime(m model) *Problem {
 
 // isSessionsOwn reports whether m is the model of a session with an override, and the settings are not to blame.
 func (g *Guest) isSessionsOwn(m model) bool {
-	if g.Gateway == nil {
-		return false
-	}
-	session := g.Gateway.Session
-	hasOwnRuntime := strings.HasPrefix(session.Runtime.Source, "session") && m.Ref == Ref{session.Provider, session.Model}
+	session := g.reported().Session
+	hasOwnRuntime := strings.HasPrefix(session.Runtime.Source, "session") && m.Ref == session.ref()
 	return m.role == override || hasOwnRuntime
 }
 
@@ -74,7 +71,7 @@ func (g *Guest) foreignRuntime(m model) string {
 
 func (g *Guest) hasCodex() bool {
 	entry := g.Config.Plugins.Entries.Codex
-	isLoaded := g.Gateway != nil && slices.Contains(g.Gateway.Plugins, "codex")
+	isLoaded := slices.Contains(g.reported().Plugins, "codex")
 	return isLoaded || entry != nil && entry.IsOn()
 }
 
@@ -136,8 +133,5 @@ func (g *Guest) logins(provider string) []Login {
 			configured.Profiles = append(configured.Profiles, LoginProfile{id})
 		}
 	}
-	if g.Gateway == nil {
-		return []Login{configured}
-	}
-	return append([]Login{configured}, g.Gateway.Logins...)
+	return append([]Login{configured}, g.reported().Logins...)
 }

@@ -97,9 +97,7 @@ func (g *Guest) checkNamedTools() *Problem {
 			}
 		}
 	}
-	if g.Gateway != nil {
-		tools = append(tools, g.Gateway.Tools...)
-	}
+	tools = append(tools, g.reported().Tools...)
 	var extra []string
 	for _, tool := range tools {
 		if !allows(g.AllowList(), tool) && !slices.Contains(extra, tool.ID) {
