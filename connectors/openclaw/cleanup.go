@@ -5,8 +5,6 @@ import (
 	"errors"
 	"regexp"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
@@ -32,22 +30,15 @@ var DefaultSessionLimits = SessionLimits{Active: 1000, Total: 10_000, Idle: 90 *
 
 // conversationKey matches the session keys that sideclaw makes, and channelKey those of relay channels.
 var (
-	conversationKey = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^agent:[^:]+:(society:[0-9a-f]{32}|(arp-[0-9a-f]{12}:)?arp:channel:[^:]+(:flow:[^:]+)?)$`)
-	})
-	channelKey = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`:arp:channel:[^:]+$`) })
+	conversationKey = regexp.MustCompile(`^agent:[^:]+:(society:[0-9a-f]{32}|(arp-[0-9a-f]{12}:)?arp:channel:[^:]+(:flow:[^:]+)?)$`)
+	channelKey      = regexp.MustCompile(`:arp:channel:[^:]+$`)
 )
 
-// cleanupTrigger asks for a clean-up after many turns, each of which may have made a session.
-type cleanupTrigger struct {
-	turns atomic.Int64
-	due   chan struct{}
-}
-
-func (t *cleanupTrigger) countTurn() {
-	if t.turns.Add(1)%cleanAfterTurns == 0 {
+// countTurn asks for a clean-up after many turns, each of which may have made a session.
+func (g *Gateway) countTurn() {
+	if g.turns.Add(1)%cleanAfterTurns == 0 {
 		select {
-		case t.due <- struct{}{}:
+		case g.cleanupDue <- struct{}{}:
 		default:
 		}
 	}
@@ -74,7 +65,7 @@ func (g *Gateway) CleanUp(ctx context.Context) {
 		}
 		select {
 		case <-time.After(wait):
-		case <-g.cleanup.due:
+		case <-g.cleanupDue:
 		case <-ctx.Done():
 			return
 		}
@@ -108,7 +99,7 @@ func (g *Gateway) oldestFirst(
 		page, err = ask[listing](ctx, g, conn, "sessions.list", params)
 		for i, session := range slices.Backward(page.Sessions) {
 			idle := !session.HasActiveRun && session.Status != "running"
-			if idle && conversationKey().MatchString(homeOf(session.Key)) && !visit(session, params.Offset+i) {
+			if idle && conversationKey.MatchString(homeOf(session.Key)) && !visit(session, params.Offset+i) {
 				return nil
 			}
 		}
@@ -167,7 +158,7 @@ func (g *Gateway) TrimSessions(ctx context.Context, limits SessionLimits) error 
 		switch expired := session.idleFor() > limits.Idle; {
 		case !expired && newer < limits.Total:
 			return false
-		case session.Pinned || !expired && channelKey().MatchString(homeOf(session.Key)):
+		case session.Pinned || !expired && channelKey.MatchString(homeOf(session.Key)):
 			return true
 		}
 		return s.change(session, func() error { return g.forget(ctx, conn, session) })

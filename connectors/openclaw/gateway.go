@@ -52,7 +52,8 @@ type Gateway struct {
 	// maxPayload is the largest frame that the gateway takes.
 	maxPayload atomic.Int64
 	locks      conversationLocks
-	cleanup    cleanupTrigger
+	turns      atomic.Int64
+	cleanupDue chan struct{}
 
 	mu            sync.Mutex
 	serverVersion string
@@ -72,7 +73,7 @@ type Gateway struct {
 func New(options Options) *Gateway {
 	g := &Gateway{options: options, streams: map[string]*stream{}, health: map[string]*agentHealth{}, suspects: map[string]cause{}}
 	g.abortSlots = make(chan struct{}, abortsAtOnce)
-	g.cleanup.due = make(chan struct{}, 1)
+	g.cleanupDue = make(chan struct{}, 1)
 	g.lifetime, g.end = context.WithCancel(context.Background())
 	g.Link = link.New(link.Options{
 		// The gateway is next door, so frequent dials cost nothing and find it soon after it starts.

@@ -102,7 +102,7 @@ func (r *run) close() {
 	if r.unlock != nil {
 		r.unlock()
 	}
-	r.cleanup.countTurn()
+	r.countTurn()
 }
 
 // complete takes steps until the turn has an answer or a lasting error.

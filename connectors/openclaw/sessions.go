@@ -113,27 +113,18 @@ func (g *Gateway) freeSlot(ctx context.Context, conn *link.Conn, key string) err
 
 // conversationLocks keep a turn and the calls that stop, archive or delete its session apart.
 type conversationLocks struct {
-	mu sync.Mutex
 	// held has, by a conversation's first session key, a channel that is closed on unlock.
-	held map[string]chan struct{}
+	held sync.Map
 }
 
 // tryLock returns either the function that unlocks, or a channel to wait on.
 func (l *conversationLocks) tryLock(home string) (unlock func(), unlocked <-chan struct{}) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if holder := l.held[home]; holder != nil {
-		return nil, holder
-	}
-	if l.held == nil {
-		l.held = map[string]chan struct{}{}
-	}
 	done := make(chan struct{})
-	l.held[home] = done
+	if holder, isHeld := l.held.LoadOrStore(home, done); isHeld {
+		return nil, holder.(chan struct{})
+	}
 	return func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		delete(l.held, home)
+		l.held.Delete(home)
 		close(done)
 	}, nil
 }
