@@ -7,13 +7,8 @@ import (
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 )
 
-type channelService struct {
-	pb.UnsafeChannelServiceServer
-	*Server
-}
-
 // onChannel runs a call on the account that a request means. A response that comes with an error is not used.
-func onChannel[Response any](s channelService, request channelRequest, call func(*relay.Account) (*Response, error)) (*Response, error) {
+func onChannel[Response any](s services, request channelRequest, call func(*relay.Account) (*Response, error)) (*Response, error) {
 	account, err := s.accountFor(request)
 	if err != nil {
 		return nil, err
@@ -21,7 +16,7 @@ func onChannel[Response any](s channelService, request channelRequest, call func
 	return call(account)
 }
 
-func (s channelService) GetMemory(ctx context.Context, r *pb.GetMemoryRequest) (*pb.GetMemoryResponse, error) {
+func (s services) GetMemory(ctx context.Context, r *pb.GetMemoryRequest) (*pb.GetMemoryResponse, error) {
 	return onChannel(s, r, func(account *relay.Account) (*pb.GetMemoryResponse, error) {
 		memory, err := account.Memory(ctx, r.ChannelId)
 		if err != nil {
@@ -31,13 +26,13 @@ func (s channelService) GetMemory(ctx context.Context, r *pb.GetMemoryRequest) (
 	})
 }
 
-func (s channelService) UpdateMemory(ctx context.Context, r *pb.UpdateMemoryRequest) (*pb.UpdateMemoryResponse, error) {
+func (s services) UpdateMemory(ctx context.Context, r *pb.UpdateMemoryRequest) (*pb.UpdateMemoryResponse, error) {
 	return onChannel(s, r, func(account *relay.Account) (*pb.UpdateMemoryResponse, error) {
 		return &pb.UpdateMemoryResponse{Success: true}, account.SetMemory(ctx, r.ChannelId, r.GetContent())
 	})
 }
 
-func (s channelService) ListPins(ctx context.Context, r *pb.ListPinsRequest) (*pb.ListPinsResponse, error) {
+func (s services) ListPins(ctx context.Context, r *pb.ListPinsRequest) (*pb.ListPinsResponse, error) {
 	return onChannel(s, r, func(account *relay.Account) (*pb.ListPinsResponse, error) {
 		pins, err := account.Pins(ctx, r.ChannelId)
 		response := &pb.ListPinsResponse{}
@@ -55,7 +50,7 @@ func topicMessage(topic relay.Topic) *pb.Topic {
 	return &pb.Topic{Id: string(topic.ID), Name: string(topic.Name), MessageCount: topic.MessageCount}
 }
 
-func (s channelService) ListTopics(ctx context.Context, r *pb.ListTopicsRequest) (*pb.ListTopicsResponse, error) {
+func (s services) ListTopics(ctx context.Context, r *pb.ListTopicsRequest) (*pb.ListTopicsResponse, error) {
 	return onChannel(s, r, func(account *relay.Account) (*pb.ListTopicsResponse, error) {
 		topics, err := account.Topics(ctx, r.ChannelId)
 		response := &pb.ListTopicsResponse{}
@@ -66,21 +61,21 @@ func (s channelService) ListTopics(ctx context.Context, r *pb.ListTopicsRequest)
 	})
 }
 
-func (s channelService) CreateTopic(ctx context.Context, r *pb.CreateTopicRequest) (*pb.CreateTopicResponse, error) {
+func (s services) CreateTopic(ctx context.Context, r *pb.CreateTopicRequest) (*pb.CreateTopicResponse, error) {
 	return onChannel(s, r, func(account *relay.Account) (*pb.CreateTopicResponse, error) {
 		topic, err := account.CreateTopic(ctx, r.ChannelId, r.Name)
 		return &pb.CreateTopicResponse{Topic: topicMessage(topic)}, err
 	})
 }
 
-func (s channelService) MoveMessages(ctx context.Context, r *pb.MoveMessagesRequest) (*pb.MoveMessagesResponse, error) {
+func (s services) MoveMessages(ctx context.Context, r *pb.MoveMessagesRequest) (*pb.MoveMessagesResponse, error) {
 	return onChannel(s, r, func(account *relay.Account) (*pb.MoveMessagesResponse, error) {
 		updated, err := account.MoveMessages(ctx, r.ChannelId, r.TopicId, r.MessageIds)
 		return &pb.MoveMessagesResponse{Updated: updated}, err
 	})
 }
 
-func (s channelService) ListMessages(ctx context.Context, r *pb.ListMessagesRequest) (*pb.ListMessagesResponse, error) {
+func (s services) ListMessages(ctx context.Context, r *pb.ListMessagesRequest) (*pb.ListMessagesResponse, error) {
 	return onChannel(s, r, func(account *relay.Account) (*pb.ListMessagesResponse, error) {
 		page, err := account.Messages(ctx, r.ChannelId, relay.Query{TopicID: r.TopicId, Before: r.Before, Limit: int(r.Limit), Offset: int(r.Offset)})
 		response := &pb.ListMessagesResponse{HasMore: page.HasMore}
@@ -94,7 +89,7 @@ func (s channelService) ListMessages(ctx context.Context, r *pb.ListMessagesRequ
 	})
 }
 
-func (s channelService) RaiseAttention(ctx context.Context, r *pb.RaiseAttentionRequest) (*pb.RaiseAttentionResponse, error) {
+func (s services) RaiseAttention(ctx context.Context, r *pb.RaiseAttentionRequest) (*pb.RaiseAttentionResponse, error) {
 	return onChannel(s, r, func(account *relay.Account) (*pb.RaiseAttentionResponse, error) {
 		return &pb.RaiseAttentionResponse{Success: true}, account.RaiseAttention(ctx, r.ChannelId, r.Level, r.Reason)
 	})

@@ -9,12 +9,7 @@ import (
 	"github.com/sideclaw/sideclaw/internal/text"
 )
 
-type delegateService struct {
-	pb.UnsafeDelegateServiceServer
-	*Server
-}
-
-func (s delegateService) Delegate(ctx context.Context, request *pb.DelegateRequest) (*pb.DelegateResponse, error) {
+func (s services) Delegate(ctx context.Context, request *pb.DelegateRequest) (*pb.DelegateResponse, error) {
 	if s.Hub == nil {
 		return nil, errNoHub
 	}

@@ -15,12 +15,7 @@ import (
 // postWait is within the 20 s that skill scripts allow.
 const postWait = 15 * time.Second
 
-type relayPostService struct {
-	pb.UnsafeRelayPostServiceServer
-	*Server
-}
-
-func (s relayPostService) RelayPost(ctx context.Context, request *pb.RelayPostRequest) (*pb.RelayPostResponse, error) {
+func (s services) RelayPost(ctx context.Context, request *pb.RelayPostRequest) (*pb.RelayPostResponse, error) {
 	account, err := s.accountFor(request)
 	if err != nil {
 		return nil, err

@@ -9,12 +9,7 @@ import (
 
 var errNoHub = fault.New(fault.NotConfigured, "no hub is configured; set SOCIETY_AI_API_KEY and SOCIETY_AI_AGENT_NAME, or run `sideclaw init`")
 
-type searchService struct {
-	pb.UnsafeSearchServiceServer
-	*Server
-}
-
-func (s searchService) Search(ctx context.Context, request *pb.SearchRequest) (*pb.SearchResponse, error) {
+func (s services) Search(ctx context.Context, request *pb.SearchRequest) (*pb.SearchResponse, error) {
 	if s.Hub == nil {
 		return nil, errNoHub
 	}

@@ -76,6 +76,16 @@ type Server struct {
 	serving   sync.WaitGroup
 }
 
+// services has the API's methods, in a file for each service. They are not part of Server's own interface.
+type services struct {
+	*Server
+	pb.UnsafeChannelServiceServer
+	pb.UnsafeDelegateServiceServer
+	pb.UnsafeRelayPostServiceServer
+	pb.UnsafeSearchServiceServer
+	pb.UnsafeTaskServiceServer
+}
+
 // Start serves on listener and, if it is not nil, on telemetry, until Close.
 func Start(options Options, listener, telemetry net.Listener) *Server {
 	s := &Server{Options: options, guard: newGuard(options.Settings), started: time.Now(), health: health.NewServer()}
@@ -90,18 +100,18 @@ func Start(options Options, listener, telemetry net.Listener) *Server {
 		// Clients may keep a three-minute call alive with pings.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	)
-	services := &inProcess{server: s, methods: map[string]method{}}
-	pb.RegisterStatusServiceServer(services, statusService{Server: s})
-	pb.RegisterSearchServiceServer(services, searchService{Server: s})
-	pb.RegisterDelegateServiceServer(services, delegateService{Server: s})
-	pb.RegisterRelayPostServiceServer(services, relayPostService{Server: s})
-	pb.RegisterTaskServiceServer(services, taskService{Server: s})
-	pb.RegisterChannelServiceServer(services, channelService{Server: s})
+	conn := &inProcess{server: s, methods: map[string]method{}}
+	pb.RegisterStatusServiceServer(conn, statusService{Server: s})
+	pb.RegisterSearchServiceServer(conn, services{Server: s})
+	pb.RegisterDelegateServiceServer(conn, services{Server: s})
+	pb.RegisterRelayPostServiceServer(conn, services{Server: s})
+	pb.RegisterTaskServiceServer(conn, services{Server: s})
+	pb.RegisterChannelServiceServer(conn, services{Server: s})
 	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)
 
 	scrape := s.Metrics.Handler(s.snapshot)
-	s.http = s.newHTTPServer(s.routes(services, scrape))
+	s.http = s.newHTTPServer(s.routes(conn, scrape))
 	s.serving.Go(s.listener.serve)
 	s.serving.Go(func() { _ = s.grpc.Serve(s.listener.grpc) })
 	s.serving.Go(func() { _ = s.http.Serve(s.listener.http) })
@@ -121,12 +131,12 @@ func (s *Server) newHTTPServer(handler http.Handler) *http.Server {
 	}
 }
 
-func (s *Server) routes(services grpc.ClientConnInterface, scrape http.Handler) http.Handler {
+func (s *Server) routes(conn grpc.ClientConnInterface, scrape http.Handler) http.Handler {
 	identify := s.guard.identify
-	guestTools := mcp.Guest(services, s.Bridge.GuestTurn, s.Settings.Guest.MayDelegate)
+	guestTools := mcp.Guest(conn, s.Bridge.GuestTurn, s.Settings.Guest.MayDelegate)
 	mux := s.telemetryRoutes(admit(identify, access.Read, scrape))
-	mux.Handle("/", admit(identify, "", restGateway(services)))
-	mux.Handle("/mcp", admit(s.refusals.watch(identify), "", mcp.Owner(services)))
+	mux.Handle("/", admit(identify, "", restGateway(conn)))
+	mux.Handle("/mcp", admit(s.refusals.watch(identify), "", mcp.Owner(conn)))
 	mux.Handle("/mcp/guest", admit(s.guard.guestPolicy(), "", guestTools))
 	mux.Handle("GET /openapi.json", admit(identify, "", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")

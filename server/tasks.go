@@ -20,12 +20,7 @@ const (
 	maxPageSize     = 500
 )
 
-type taskService struct {
-	pb.UnsafeTaskServiceServer
-	*Server
-}
-
-func (s taskService) ListTasks(_ context.Context, request *pb.ListTasksRequest) (*pb.ListTasksResponse, error) {
+func (s services) ListTasks(_ context.Context, request *pb.ListTasksRequest) (*pb.ListTasksResponse, error) {
 	size := int(min(cmp.Or(request.PageSize, defaultPageSize), maxPageSize))
 	query := journal.Query{Kinds: typed[task.Kind](request.Kind), States: typed[task.State](request.State), Limit: size + 1}
 	if request.PageToken != "" {
@@ -63,7 +58,7 @@ func parseID(id string) (task.ID, error) {
 	return parsed, nil
 }
 
-func (s taskService) GetTask(ctx context.Context, request *pb.GetTaskRequest) (*pb.GetTaskResponse, error) {
+func (s services) GetTask(ctx context.Context, request *pb.GetTaskRequest) (*pb.GetTaskResponse, error) {
 	id, err := parseID(request.Id)
 	if err != nil {
 		return nil, err
@@ -75,7 +70,7 @@ func (s taskService) GetTask(ctx context.Context, request *pb.GetTaskRequest) (*
 	return &pb.GetTaskResponse{Task: taskMessage(t)}, nil
 }
 
-func (s taskService) CancelTask(ctx context.Context, request *pb.CancelTaskRequest) (*pb.CancelTaskResponse, error) {
+func (s services) CancelTask(ctx context.Context, request *pb.CancelTaskRequest) (*pb.CancelTaskResponse, error) {
 	id, err := parseID(request.Id)
 	if err != nil {
 		return nil, err
@@ -87,7 +82,7 @@ func (s taskService) CancelTask(ctx context.Context, request *pb.CancelTaskReque
 	return &pb.CancelTaskResponse{Task: taskMessage(t)}, nil
 }
 
-func (s taskService) WatchTasks(request *pb.WatchTasksRequest, stream grpc.ServerStreamingServer[pb.WatchTasksResponse]) (err error) {
+func (s services) WatchTasks(request *pb.WatchTasksRequest, stream grpc.ServerStreamingServer[pb.WatchTasksResponse]) (err error) {
 	var only task.ID
 	if request.Id != "" {
 		if only, err = parseID(request.Id); err != nil {
