@@ -70,10 +70,9 @@ type Server struct {
 	draining atomic.Bool
 	health   *health.Server
 	grpc     *grpc.Server
-	http     *http.Server
-	// telemetry serves probes and metrics on an address of their own.
-	telemetry *http.Server
-	serving   sync.WaitGroup
+	// http has the API's server and, if probes and metrics have an address of their own, a second one.
+	http    []*http.Server
+	serving sync.WaitGroup
 }
 
 // services has the API's methods, in a file for each service. They are not part of Server's own interface.
@@ -111,24 +110,24 @@ func Start(options Options, listener, telemetry net.Listener) *Server {
 	reflection.Register(s.grpc)
 
 	scrape := s.Metrics.Handler(s.snapshot)
-	s.http = s.newHTTPServer(s.routes(conn, scrape))
 	s.serving.Go(s.listener.serve)
 	s.serving.Go(func() { _ = s.grpc.Serve(s.listener.grpc) })
-	s.serving.Go(func() { _ = s.http.Serve(s.listener.http) })
+	s.serveHTTP(s.listener.http, s.routes(conn, scrape))
 	if telemetry != nil {
-		s.telemetry = s.newHTTPServer(s.telemetryRoutes(scrape))
-		s.serving.Go(func() { _ = s.telemetry.Serve(telemetry) })
+		s.serveHTTP(telemetry, s.telemetryRoutes(scrape))
 	}
 	return s
 }
 
-// newHTTPServer sets no write timeout: a delegation takes minutes, and a watch has no end.
-func (s *Server) newHTTPServer(handler http.Handler) *http.Server {
-	return &http.Server{
+// serveHTTP sets no write timeout: a delegation takes minutes, and a watch has no end.
+func (s *Server) serveHTTP(listener net.Listener, handler http.Handler) {
+	server := &http.Server{
 		Handler: handler, ReadHeaderTimeout: firstBytesWait, ReadTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
 		MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 		ConnContext: withPeer,
 	}
+	s.http = append(s.http, server)
+	s.serving.Go(func() { _ = server.Serve(listener) })
 }
 
 func (s *Server) routes(conn grpc.ClientConnInterface, scrape http.Handler) http.Handler {
@@ -189,11 +188,9 @@ func (s *Server) Close() {
 	defer cancel()
 	defer context.AfterFunc(ctx, s.grpc.Stop)()
 	s.serving.Go(s.grpc.GracefulStop)
-	for _, server := range []*http.Server{s.http, s.telemetry} {
-		if server != nil {
-			_ = server.Shutdown(ctx)
-			_ = server.Close()
-		}
+	for _, server := range s.http {
+		_ = server.Shutdown(ctx)
+		_ = server.Close()
 	}
 	s.serving.Wait()
 }
