@@ -42,19 +42,19 @@ func scopeOf(method string) access.Scope {
 type guard struct {
 	config.API
 	// localKey, in the state folder, signs tokens for local callers.
-	localKey secret.Secret
-	users    localUsers
+	localKey   secret.Secret
+	gatewayURL string
 }
 
-func newGuard(settings config.Settings) guard {
-	return guard{settings.API, access.LocalKey(settings.StateDir), newLocalUsers(settings)}
+func newGuard(settings config.Settings) *guard {
+	return &guard{settings.API, access.LocalKey(settings.StateDir), settings.Gateway.URL}
 }
 
 // policy says what a caller may do on a route, or why it is refused.
 type policy func(caller) (access.Grant, error)
 
 // identify is the usual policy. It takes a token, or else a local caller whose OS user is admitted.
-func (g guard) identify(c caller) (access.Grant, error) {
+func (g *guard) identify(c caller) (access.Grant, error) {
 	if c.isForeignPage() {
 		return access.Grant{}, fault.New(fault.Forbidden, "a web page from another origin may not use this API")
 	}
@@ -81,7 +81,7 @@ func (g guard) identify(c caller) (access.Grant, error) {
 }
 
 // verify checks a token against the API secret and against the state folder's key.
-func (g guard) verify(c caller, token string) (access.Grant, error) {
+func (g *guard) verify(c caller, token string) (access.Grant, error) {
 	grant, err := access.Verify(g.Secret, token)
 	if errors.Is(err, access.ErrNotSigned) && !g.RequireToken {
 		grant, err = access.Verify(g.localKey, token)
@@ -98,7 +98,7 @@ func (g guard) verify(c caller, token string) (access.Grant, error) {
 const needsSecret = "set SIDECLAW_API_SECRET and make one with `sideclaw token`"
 
 // checkUser returns why a caller needs a token, or nil. Any user reads these words, so they name no path.
-func (g guard) checkUser(c caller) error {
+func (g *guard) checkUser(c caller) error {
 	if !c.isLocal() || g.RequireToken {
 		return fault.New(fault.Unauthenticated, "this caller needs a bearer token; "+needsSecret)
 	}
@@ -110,14 +110,14 @@ func (g guard) checkUser(c caller) error {
 	if !user.admitted {
 		return fault.New(fault.Unauthenticated,
 			"the OS user %d is not in api.localUsers; sideclaw's owner can set %s and restart it, "+
-				"or make a bearer token with `sideclaw token`", user.uid, g.users.settingWith(user.uid))
+				"or make a bearer token with `sideclaw token`", user.uid, g.settingWith(user.uid))
 	}
 	return nil
 }
 
 // anyLocalCaller is the policy of routes that give a caller nothing by themselves.
 // It also takes a local caller that identify refuses, and grants it the scopes.
-func (g guard) anyLocalCaller(scopes ...access.Scope) policy {
+func (g *guard) anyLocalCaller(scopes ...access.Scope) policy {
 	return func(c caller) (access.Grant, error) {
 		grant, err := g.identify(c)
 		if err != nil && c.isLocal() && c.hasLocalHost() && !c.isForeignPage() {
@@ -129,7 +129,7 @@ func (g guard) anyLocalCaller(scopes ...access.Scope) policy {
 
 // guestPolicy guards /mcp/guest, where each tool asks for the key of a running turn and reaches no further than
 // that turn. It does not depend on OpenClaw's user or token, because a guest without its tools fails every run.
-func (g guard) guestPolicy() policy {
+func (g *guard) guestPolicy() policy {
 	if g.RequireToken {
 		return g.identify
 	}
@@ -160,7 +160,7 @@ func admit(identify policy, scope access.Scope, next http.Handler) http.Handler 
 }
 
 // authorize checks a call of a method, whichever interface it came through.
-func (g guard) authorize(ctx context.Context, method string) (access.Grant, error) {
+func (g *guard) authorize(ctx context.Context, method string) (access.Grant, error) {
 	if strings.HasPrefix(method, "/grpc.health.v1.Health/") {
 		return access.Grant{}, nil
 	}

@@ -58,14 +58,14 @@ func Listen(api config.API) (net.Listener, error) {
 type splitter struct {
 	net.Listener
 	grpc, http *branch
-	users      localUsers
+	guard      *guard
 }
 
-func split(listener net.Listener, users localUsers) *splitter {
+func split(listener net.Listener, guard *guard) *splitter {
 	newBranch := func() *branch {
 		return &branch{addr: listener.Addr(), conns: make(chan net.Conn), closed: make(chan struct{})}
 	}
-	return &splitter{listener, newBranch(), newBranch(), users}
+	return &splitter{listener, newBranch(), newBranch(), guard}
 }
 
 // serve accepts until the listener is closed.
@@ -95,7 +95,7 @@ func (s *splitter) route(conn net.Conn) {
 	if string(start) == "PRI" {
 		target = s.grpc
 	}
-	peeked := &peekedConn{conn, io.MultiReader(bytes.NewReader(start), conn), s.users.addrOf(socketOf(conn))}
+	peeked := &peekedConn{conn, io.MultiReader(bytes.NewReader(start), conn), s.guard.addrOf(socketOf(conn))}
 	select {
 	case target.conns <- peeked:
 	case <-target.closed:

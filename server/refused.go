@@ -20,20 +20,17 @@ const (
 // mcpRefusals remembers that /mcp has refused OpenClaw. The owner's agent
 // then runs without sideclaw's tools and tells nobody, so status must.
 type mcpRefusals struct {
-	users        localUsers
-	requireToken bool
-	log          *slog.Logger
+	guard *guard
+	log   *slog.Logger
 	// problem is nil while there is none.
 	problem atomic.Pointer[fault.Problem]
 }
 
-// watch wraps the policy of /mcp.
-func (m *mcpRefusals) watch(identify policy) policy {
-	return func(c caller) (access.Grant, error) {
-		grant, err := identify(c)
-		m.observe(c, err)
-		return grant, err
-	}
+// identify is the policy of /mcp.
+func (m *mcpRefusals) identify(c caller) (access.Grant, error) {
+	grant, err := m.guard.identify(c)
+	m.observe(c, err)
+	return grant, err
 }
 
 func (m *mcpRefusals) observe(c caller, verdict error) {
@@ -61,17 +58,17 @@ func (m *mcpRefusals) observe(c caller, verdict error) {
 func (m *mcpRefusals) describe(c caller) *fault.Problem {
 	const effect = ", so your agent lacks sideclaw's tools"
 	user, err := c.remote.user()
-	gatewayUID, gatewayErr := m.users.gatewayUser()
+	gatewayUID, gatewayErr := m.guard.gatewayUser()
 	switch {
 	case errors.Is(err, sockowner.ErrNotFound), err == nil && gatewayErr == nil && user.uid != gatewayUID:
 		return nil
-	case errors.Is(err, sockowner.ErrUnmapped) && !m.requireToken:
+	case errors.Is(err, sockowner.ErrUnmapped) && !m.guard.RequireToken:
 		return &fault.Problem{
 			Code:    CodeTokenRefused,
 			Message: "/mcp refused a caller from outside sideclaw's user namespace, most likely OpenClaw" + effect,
 			Remedy:  "Set api.localUsers to none, run `sideclaw init`, which gives OpenClaw a token, and restart sideclaw.",
 		}
-	case err != nil || user.admitted || m.requireToken:
+	case err != nil || user.admitted || m.guard.RequireToken:
 		return &fault.Problem{
 			Code:    CodeTokenRefused,
 			Message: "/mcp refused a caller with no valid token, most likely OpenClaw" + effect,
@@ -79,7 +76,7 @@ func (m *mcpRefusals) describe(c caller) *fault.Problem {
 				"This problem clears at OpenClaw's next call.",
 		}
 	}
-	change := fmt.Sprintf("%s (or api.localUsers), and restart sideclaw.", m.users.settingWith(user.uid))
+	change := fmt.Sprintf("%s (or api.localUsers), and restart sideclaw.", m.guard.settingWith(user.uid))
 	if gatewayErr != nil {
 		return &fault.Problem{
 			Code:    CodeUserRefused,

@@ -63,7 +63,7 @@ type Options struct {
 type Server struct {
 	Options
 	listener *splitter
-	guard    guard
+	guard    *guard
 	refusals *mcpRefusals
 	started  time.Time
 	calls    atomic.Int64
@@ -88,8 +88,8 @@ type services struct {
 // Start serves on listener and, if it is not nil, on telemetry, until Close.
 func Start(options Options, listener, telemetry net.Listener) *Server {
 	s := &Server{Options: options, guard: newGuard(options.Settings), started: time.Now(), health: health.NewServer()}
-	s.listener = split(listener, s.guard.users)
-	s.refusals = &mcpRefusals{users: s.guard.users, requireToken: s.guard.RequireToken, log: s.Log}
+	s.listener = split(listener, s.guard)
+	s.refusals = &mcpRefusals{guard: s.guard, log: s.Log}
 	s.grpc = grpc.NewServer(
 		grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.streaming),
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxConcurrentStreams(maxCalls),
@@ -135,7 +135,7 @@ func (s *Server) routes(conn grpc.ClientConnInterface, scrape http.Handler) http
 	guestTools := mcp.Guest(conn, s.Bridge.GuestTurn, s.Settings.Guest.MayDelegate)
 	mux := s.telemetryRoutes(admit(identify, access.Read, scrape))
 	mux.Handle("/", admit(identify, "", restGateway(conn)))
-	mux.Handle("/mcp", admit(s.refusals.watch(identify), "", mcp.Owner(conn)))
+	mux.Handle("/mcp", admit(s.refusals.identify, "", mcp.Owner(conn)))
 	mux.Handle("/mcp/guest", admit(s.guard.guestPolicy(), "", guestTools))
 	mux.Handle("GET /openapi.json", admit(identify, "", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/server/access"
 	"github.com/sideclaw/sideclaw/server/access/sockowner"
 )
@@ -31,27 +30,16 @@ type osUser struct {
 	admitted bool
 }
 
-// localUsers decides which OS users may call without a token.
-type localUsers struct {
-	uids             []uint32
-	admitGatewayUser bool
-	gatewayURL       string
-}
-
-func newLocalUsers(settings config.Settings) localUsers {
-	return localUsers{settings.API.LocalUsers, settings.API.AdmitGatewayUser, settings.Gateway.URL}
-}
-
 // addrOf returns the address of a connection's client.
-func (u localUsers) addrOf(conn *net.TCPConn) *remoteAddr {
+func (g *guard) addrOf(conn *net.TCPConn) *remoteAddr {
 	return &remoteAddr{
 		TCPAddr: conn.RemoteAddr().(*net.TCPAddr),
-		user:    sync.OnceValues(func() (osUser, error) { return u.lookUp(conn) }),
+		user:    sync.OnceValues(func() (osUser, error) { return g.lookUpUser(conn) }),
 	}
 }
 
-func (u localUsers) lookUp(conn *net.TCPConn) (osUser, error) {
-	err := access.CheckLocalUsers(u.uids)
+func (g *guard) lookUpUser(conn *net.TCPConn) (osUser, error) {
+	err := access.CheckLocalUsers(g.LocalUsers)
 	if err != nil {
 		return osUser{}, err
 	}
@@ -59,17 +47,17 @@ func (u localUsers) lookUp(conn *net.TCPConn) (osUser, error) {
 	if err != nil {
 		return osUser{}, fmt.Errorf("the caller's OS user is unknown: %w", err)
 	}
-	admitted := slices.Contains(u.uids, uid)
-	if !admitted && u.admitGatewayUser {
-		gatewayUID, err := u.gatewayUser()
+	admitted := slices.Contains(g.LocalUsers, uid)
+	if !admitted && g.AdmitGatewayUser {
+		gatewayUID, err := g.gatewayUser()
 		admitted = err == nil && uid == gatewayUID
 	}
 	return osUser{uid, admitted}, nil
 }
 
 // gatewayUser returns the user that listens at the gateway's address, if that is on loopback.
-func (u localUsers) gatewayUser() (uint32, error) {
-	gateway, err := url.Parse(u.gatewayURL)
+func (g *guard) gatewayUser() (uint32, error) {
+	gateway, err := url.Parse(g.gatewayURL)
 	if err != nil {
 		return 0, err
 	}
@@ -82,10 +70,10 @@ func (u localUsers) gatewayUser() (uint32, error) {
 }
 
 // settingWith is the setting that admits one more user. It names the others too, since it replaces the default.
-func (u localUsers) settingWith(uid uint32) string {
-	uids := append(slices.Clone(u.uids), uid)
-	if u.admitGatewayUser {
-		gatewayUID, err := u.gatewayUser()
+func (g *guard) settingWith(uid uint32) string {
+	uids := append(slices.Clone(g.LocalUsers), uid)
+	if g.AdmitGatewayUser {
+		gatewayUID, err := g.gatewayUser()
 		if err == nil {
 			uids = append(uids, gatewayUID)
 		}
