@@ -1,10 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -92,12 +90,9 @@ func (c *cli) show(response proto.Message, forPeople func()) {
 	}
 }
 
-// messageJSON takes out the spaces that protojson scatters at random.
 func messageJSON(message proto.Message) string {
 	data, _ := apijson.Marshal(message) // only invalid UTF-8 fails, which gRPC does not carry
-	var compact bytes.Buffer
-	_ = json.Compact(&compact, data)
-	return compact.String()
+	return string(data)
 }
 
 func printMessage(out *terminal.Output, message proto.Message) {

@@ -57,7 +57,7 @@ func rootCommand() *cobra.Command {
 		}
 		root.AddCommand(commands...)
 	}
-	group("Set up and run", slices.Concat([]*cobra.Command{demoCommand(options)}, setupCommands(options), []*cobra.Command{serveCommand(options)})...)
+	group("Set up and run", demoCommand(options), initCommand(options), doctorCommand(options), serveCommand(options))
 	group("Use a running sideclaw", clientCommands(options)...)
 	root.AddCommand(tokenCommand(options), versionCommand())
 	return root
