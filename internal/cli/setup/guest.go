@@ -6,12 +6,14 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/sideclaw/sideclaw/internal/statedir"
 )
 
 const (
 	instructionsFile = "AGENTS.md"
-	// RitualFile makes an agent ask whoever writes first to name it, instead of answering.
-	RitualFile = "BOOTSTRAP.md"
+	// BootstrapFile makes an agent ask whoever writes first to name it, instead of answering.
+	BootstrapFile = "BOOTSTRAP.md"
 	// instructionsTitle marks an AGENTS.md that has the instructions. The owner may reword the rest.
 	instructionsTitle = "# Serving other people through sideclaw"
 	instructions      = instructionsTitle + `
@@ -42,24 +44,21 @@ func Exists(path ...string) bool {
 	return err == nil
 }
 
-// furnish prepares the guest's workspace and loses nothing that is there. OpenClaw fills
+// prepareWorkspace prepares the guest's workspace and loses nothing that is there. OpenClaw fills
 // a workspace that lacks these files from templates written for a private assistant.
-func furnish(workspace string) error {
-	if err := os.MkdirAll(workspace, 0o700); err != nil {
-		return err
-	}
+func prepareWorkspace(workspace string) error {
 	for name, content := range map[string]string{
 		"SOUL.md":     "Be helpful, brief and honest.\n",
 		"IDENTITY.md": "You are your owner's public agent.\n",
 		"USER.md":     "The people who write to you change from one conversation to the next.\n",
 	} {
 		if !Exists(workspace, name) {
-			if err := os.WriteFile(filepath.Join(workspace, name), []byte(content), 0o600); err != nil {
+			if err := statedir.WriteFile(filepath.Join(workspace, name), []byte(content)); err != nil {
 				return err
 			}
 		}
 	}
-	if err := setAside(filepath.Join(workspace, RitualFile)); err != nil || hasInstructions(workspace) {
+	if err := keepAsBackup(filepath.Join(workspace, BootstrapFile)); err != nil || hasInstructions(workspace) {
 		return err
 	}
 	path := filepath.Join(workspace, instructionsFile)
@@ -70,8 +69,8 @@ func furnish(workspace string) error {
 	return os.WriteFile(path, append([]byte(instructions+"\n"), earlier...), 0o600)
 }
 
-// setAside renames a file, if there is one, to its name plus .bak.
-func setAside(path string) error {
+// keepAsBackup renames a file, if there is one, to its name plus .bak.
+func keepAsBackup(path string) error {
 	if err := os.Rename(path, path+".bak"); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -92,8 +91,8 @@ func newPersona(owner, guest string) map[string]string {
 
 // replace writes a private file and keeps the one that was there as .bak.
 func replace(path, content string) error {
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), setAside(path)); err != nil {
+	if err := keepAsBackup(path); err != nil {
 		return err
 	}
-	return os.WriteFile(path, []byte(content), 0o600)
+	return statedir.WriteFile(path, []byte(content))
 }
