@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -16,40 +17,45 @@ import (
 	"github.com/sideclaw/sideclaw/server/apijson"
 )
 
-// codesOf is the one table from a failure's reason to its gRPC code and HTTP status.
-func codesOf(reason fault.Reason) (codes.Code, int) {
-	switch reason {
-	case fault.InvalidArgument:
-		return codes.InvalidArgument, http.StatusBadRequest
-	case fault.Unauthenticated:
-		return codes.Unauthenticated, http.StatusUnauthorized
-	case fault.Forbidden:
-		return codes.PermissionDenied, http.StatusForbidden
-	case fault.NotFound:
-		return codes.NotFound, http.StatusNotFound
-	case fault.MethodNotAllowed:
-		return codes.Unimplemented, http.StatusMethodNotAllowed
-	case fault.RequestIDReused:
-		return codes.AlreadyExists, http.StatusConflict
-	case fault.Canceled:
-		return codes.Canceled, http.StatusConflict
-	case fault.TooLarge:
-		return codes.ResourceExhausted, http.StatusRequestEntityTooLarge
-	case fault.Busy, fault.DailyLimit:
-		return codes.ResourceExhausted, http.StatusTooManyRequests
-	case fault.HubRefused, fault.RelayRefused:
-		return codes.FailedPrecondition, http.StatusBadGateway
-	case fault.OutcomeUnknown:
-		// Not UNAVAILABLE, which clients retry.
-		return codes.Unknown, http.StatusBadGateway
-	case fault.NotConfigured:
-		return codes.FailedPrecondition, http.StatusServiceUnavailable
-	case fault.HubUnavailable, fault.RelayUnavailable, fault.JournalFailed, fault.ShuttingDown:
-		return codes.Unavailable, http.StatusServiceUnavailable
-	case fault.Timeout, fault.PostPending:
-		return codes.DeadlineExceeded, http.StatusGatewayTimeout
-	}
-	return codes.Internal, http.StatusInternalServerError
+type statusCodes struct {
+	grpc codes.Code
+	http int
+}
+
+// codesByReason is the one table from a failure's reason to its gRPC code and HTTP status.
+var codesByReason = map[fault.Reason]statusCodes{
+	fault.InvalidArgument:  {codes.InvalidArgument, http.StatusBadRequest},
+	fault.Unauthenticated:  {codes.Unauthenticated, http.StatusUnauthorized},
+	fault.Forbidden:        {codes.PermissionDenied, http.StatusForbidden},
+	fault.NotFound:         {codes.NotFound, http.StatusNotFound},
+	fault.MethodNotAllowed: {codes.Unimplemented, http.StatusMethodNotAllowed},
+	fault.RequestIDReused:  {codes.AlreadyExists, http.StatusConflict},
+	fault.Canceled:         {codes.Canceled, http.StatusConflict},
+	fault.TooLarge:         {codes.ResourceExhausted, http.StatusRequestEntityTooLarge},
+	fault.Busy:             {codes.ResourceExhausted, http.StatusTooManyRequests},
+	fault.DailyLimit:       {codes.ResourceExhausted, http.StatusTooManyRequests},
+	fault.HubRefused:       {codes.FailedPrecondition, http.StatusBadGateway},
+	fault.RelayRefused:     {codes.FailedPrecondition, http.StatusBadGateway},
+	fault.OutcomeUnknown:   {codes.Unknown, http.StatusBadGateway}, // not UNAVAILABLE, which clients retry
+	fault.NotConfigured:    {codes.FailedPrecondition, http.StatusServiceUnavailable},
+	fault.HubUnavailable:   {codes.Unavailable, http.StatusServiceUnavailable},
+	fault.RelayUnavailable: {codes.Unavailable, http.StatusServiceUnavailable},
+	fault.JournalFailed:    {codes.Unavailable, http.StatusServiceUnavailable},
+	fault.ShuttingDown:     {codes.Unavailable, http.StatusServiceUnavailable},
+	fault.Timeout:          {codes.DeadlineExceeded, http.StatusGatewayTimeout},
+	fault.PostPending:      {codes.DeadlineExceeded, http.StatusGatewayTimeout},
+}
+
+func codesOf(reason fault.Reason) statusCodes {
+	return cmp.Or(codesByReason[reason], statusCodes{codes.Internal, http.StatusInternalServerError})
+}
+
+// reasonsByCode is for the errors of libraries, which have only a gRPC code.
+var reasonsByCode = map[codes.Code]fault.Reason{
+	codes.InvalidArgument:  fault.InvalidArgument,
+	codes.NotFound:         fault.NotFound,
+	codes.Canceled:         fault.Canceled,
+	codes.DeadlineExceeded: fault.Timeout,
 }
 
 // describe gives any error a reason and a message.
@@ -67,21 +73,11 @@ func describe(err error) *fault.Error {
 	if !isStatus {
 		s = status.FromContextError(err)
 	}
-	described := &fault.Error{Reason: fault.Internal, Message: s.Message()}
-	switch s.Code() {
-	case codes.InvalidArgument:
-		described.Reason = fault.InvalidArgument
-		if s.Message() == new(http.MaxBytesError).Error() {
-			described.Reason = fault.TooLarge // grpc-gateway keeps only the words of a failed read
-		}
-	case codes.NotFound:
-		described.Reason = fault.NotFound
-	case codes.Canceled:
-		described.Reason = fault.Canceled
-	case codes.DeadlineExceeded:
-		described.Reason = fault.Timeout
+	reason := cmp.Or(reasonsByCode[s.Code()], fault.Internal)
+	if reason == fault.InvalidArgument && s.Message() == new(http.MaxBytesError).Error() {
+		reason = fault.TooLarge // grpc-gateway keeps only the text of a failed read
 	}
-	return described
+	return &fault.Error{Reason: reason, Message: s.Message()}
 }
 
 func violations(invalid *protovalidate.ValidationError) string {
@@ -101,8 +97,7 @@ func grpcError(err error) error {
 		return nil
 	}
 	failure := describe(err)
-	code, _ := codesOf(failure.Reason)
-	return failure.ToStatus(code)
+	return failure.ToStatus(codesOf(failure.Reason).grpc)
 }
 
 func writeError(w http.ResponseWriter, err error) {
@@ -114,10 +109,9 @@ func writeError(w http.ResponseWriter, err error) {
 	if failure.Reason == fault.Unauthenticated {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
-	_, httpStatus := codesOf(failure.Reason)
 	data, _ := apijson.Marshal(body)
 	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(httpStatus)
+	w.WriteHeader(codesOf(failure.Reason).http)
 	_, _ = w.Write(data)
 }
 
