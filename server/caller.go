@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/peer"
 )
 
-// forwardingHeaders betray a proxy, whose clients may be anywhere.
+// forwardingHeaders reveal a proxy, whose clients may be anywhere.
 var forwardingHeaders = []string{
 	"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Forwarded-Client-Cert", "X-Real-Ip",
 }

@@ -35,8 +35,8 @@ func (c *inProcess) RegisterService(desc *grpc.ServiceDesc, service any) {
 	}
 }
 
-// handOver moves a message's fields into another without copying what they point at.
-func handOver(to, from any) error {
+// shallowCopy moves a message's fields into another without copying what they point at.
+func shallowCopy(to, from any) error {
 	target := to.(proto.Message).ProtoReflect()
 	from.(proto.Message).ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		target.Set(field, value)
@@ -48,11 +48,11 @@ func handOver(to, from any) error {
 // Invoke implements grpc.ClientConnInterface.
 func (c *inProcess) Invoke(ctx context.Context, name string, request, reply any, _ ...grpc.CallOption) error {
 	m := c.methods[name]
-	response, err := m.unary(m.service, ctx, func(into any) error { return handOver(into, request) }, c.server.unary)
+	response, err := m.unary(m.service, ctx, func(into any) error { return shallowCopy(into, request) }, c.server.unary)
 	if err != nil {
 		return err
 	}
-	return handOver(reply, response)
+	return shallowCopy(reply, response)
 }
 
 // NewStream implements grpc.ClientConnInterface, for methods with one request and many responses.
@@ -82,7 +82,7 @@ type serverEnd struct{ *pipe }
 func (serverEnd) SetHeader(metadata.MD) error  { return nil }
 func (serverEnd) SendHeader(metadata.MD) error { return nil }
 func (serverEnd) SetTrailer(metadata.MD)       {}
-func (s serverEnd) RecvMsg(into any) error     { return handOver(into, s.request) }
+func (s serverEnd) RecvMsg(into any) error     { return shallowCopy(into, s.request) }
 
 func (s serverEnd) SendMsg(response any) error {
 	select {
@@ -124,5 +124,5 @@ func (c *clientEnd) RecvMsg(into any) error {
 		return cmp.Or(err, io.EOF)
 	}
 	defer func() { c.next = nil }()
-	return handOver(into, c.next)
+	return shallowCopy(into, c.next)
 }

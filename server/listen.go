@@ -57,15 +57,15 @@ func Listen(api config.API) (net.Listener, error) {
 // faster than gRPC over net/http, and everything else to net/http.
 type splitter struct {
 	net.Listener
-	grpc, http *branch
+	grpc, http *subListener
 	guard      *guard
 }
 
 func split(listener net.Listener, guard *guard) *splitter {
-	newBranch := func() *branch {
-		return &branch{addr: listener.Addr(), conns: make(chan net.Conn), closed: make(chan struct{})}
+	newSubListener := func() *subListener {
+		return &subListener{addr: listener.Addr(), conns: make(chan net.Conn), closed: make(chan struct{})}
 	}
-	return &splitter{listener, newBranch(), newBranch(), guard}
+	return &splitter{listener, newSubListener(), newSubListener(), guard}
 }
 
 // serve accepts until the listener is closed.
@@ -132,17 +132,17 @@ func (c *peekedConn) CloseWrite() error {
 	return c.Conn.(interface{ CloseWrite() error }).CloseWrite()
 }
 
-// branch is one side of a splitter, as a listener.
-type branch struct {
+// subListener is one side of a splitter, as a listener.
+type subListener struct {
 	addr   net.Addr
 	conns  chan net.Conn
 	closed chan struct{}
 	once   sync.Once
 }
 
-func (b *branch) Addr() net.Addr { return b.addr }
+func (b *subListener) Addr() net.Addr { return b.addr }
 
-func (b *branch) Accept() (net.Conn, error) {
+func (b *subListener) Accept() (net.Conn, error) {
 	select {
 	case conn := <-b.conns:
 		return conn, nil
@@ -151,7 +151,7 @@ func (b *branch) Accept() (net.Conn, error) {
 	}
 }
 
-func (b *branch) Close() error {
+func (b *subListener) Close() error {
 	b.once.Do(func() { close(b.closed) })
 	return nil
 }

@@ -33,15 +33,15 @@ func (m *mcpRefusals) identify(c caller) (access.Grant, error) {
 	return grant, err
 }
 
-func (m *mcpRefusals) observe(c caller, verdict error) {
-	if verdict == nil {
-		// Only a token mends the problem without a restart.
+func (m *mcpRefusals) observe(c caller, refusal error) {
+	if refusal == nil {
+		// Only a token fixes the problem without a restart.
 		if _, sent := c.bearer(); sent {
 			m.problem.Store(nil)
 		}
 		return
 	}
-	if fault.ReasonOf(verdict) != fault.Unauthenticated || !c.isLocal() {
+	if fault.ReasonOf(refusal) != fault.Unauthenticated || !c.isLocal() {
 		return
 	}
 	problem := m.describe(c)

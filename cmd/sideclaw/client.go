@@ -81,12 +81,12 @@ func callAPI[Request, Response any](ctx context.Context, c *cli, waitingFor stri
 	return method(ctx, request)
 }
 
-// show prints a response as JSON or, by calling forPeople, in words.
-func (c *cli) show(response proto.Message, forPeople func()) {
+// show prints a response as JSON or, by calling printText, as text.
+func (c *cli) show(response proto.Message, printText func()) {
 	if c.asJSON {
 		printMessage(c.out, response)
 	} else {
-		forPeople()
+		printText()
 	}
 }
 
@@ -125,7 +125,7 @@ func (c *cli) text(ctx context.Context, args []string) (string, error) {
 	}
 }
 
-// suggest words a command that reaches the same sideclaw as this one.
+// suggest returns a command that reaches the same sideclaw as this one.
 func (c *cli) suggest(words ...string) string {
 	flags := []string{"--url", c.target.URL, "--cert-file", c.target.CertFile, "--state-dir", c.target.Settings.StateDir, "--config", c.target.Settings.ConfigPath}
 	for flag := range slices.Chunk(flags, 2) {

@@ -12,7 +12,7 @@ import (
 func doctorCommand(options *config.Options) *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor",
-		Short: "Find out what is wrong, and how to mend it",
+		Short: "Find out what is wrong, and how to fix it",
 		Long: "Check the settings, the state folder, the ports, each link, the guest, the MCP servers, the skill and the old plugins.\n" +
 			"It works with or without a running sideclaw, and never takes its place on a network. It exits with 1 on a failure.",
 		Args: cobra.NoArgs,

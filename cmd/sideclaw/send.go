@@ -72,7 +72,7 @@ func (c *cli) delegate(ctx context.Context, request *pb.DelegateRequest, wait bo
 	return response, c.inDoubt(ctx, err, request.RequestId, id)
 }
 
-// inDoubt words a call that broke off, so that nobody pays or posts twice. id is empty if no task is known yet.
+// inDoubt describes a call that broke off, so that nobody pays or posts twice. id is empty if no task is known yet.
 func (c *cli) inDoubt(ctx context.Context, err error, requestID, id string) error {
 	if err == nil {
 		return nil

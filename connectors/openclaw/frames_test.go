@@ -17,7 +17,7 @@ func FuzzFrames(f *testing.F) {
 		shown, g := "", New(Options{Log: slog.New(slog.DiscardHandler)})
 		g.streams["s"] = &stream{runID: "r", text: reply.Stream{Emit: func(delta string) { shown += delta }}}
 		g.route(nil, data)
-		var in greeting
+		var in handshakeFrame
 		if wire.Decode(data, &in) != nil {
 			return
 		}

@@ -63,15 +63,15 @@ type Gateway struct {
 	streams map[string]*stream
 	// health is by agent.
 	health map[string]*agentHealth
-	// suspects holds, by session, a failure that the history does not show clearly enough for the next turn to act on.
-	suspects map[string]cause
+	// lastFailures holds, by session, a failure that the history does not show clearly enough for the next turn to act on.
+	lastFailures map[string]cause
 	// gatewayStarted is when the gateway's process began.
 	gatewayStarted time.Time
 }
 
 // New returns a gateway that connects when Supervise is called.
 func New(options Options) *Gateway {
-	g := &Gateway{options: options, streams: map[string]*stream{}, health: map[string]*agentHealth{}, suspects: map[string]cause{}}
+	g := &Gateway{options: options, streams: map[string]*stream{}, health: map[string]*agentHealth{}, lastFailures: map[string]cause{}}
 	g.abortSlots = make(chan struct{}, abortsAtOnce)
 	g.cleanupDue = make(chan struct{}, 1)
 	g.lifetime, g.end = context.WithCancel(context.Background())
@@ -118,7 +118,7 @@ func (g *Gateway) session(ctx context.Context, attempt *link.Attempt) error {
 	if err != nil {
 		return err
 	}
-	if err := g.shakeHands(conn); err != nil {
+	if err := g.handshake(conn); err != nil {
 		return err
 	}
 	attempt.Go(func() {

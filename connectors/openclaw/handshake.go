@@ -54,8 +54,8 @@ type connectParams struct {
 	} `json:"device"`
 }
 
-// greeting is a frame before hello-ok: the challenge, or the answer to "connect".
-type greeting struct {
+// handshakeFrame is a frame before hello-ok: the challenge, or the answer to "connect".
+type handshakeFrame struct {
 	ID      wire.Text `json:"id"`
 	Event   string    `json:"event"`
 	Payload struct {
@@ -80,13 +80,13 @@ type hello struct {
 	} `json:"policy"`
 }
 
-func (g *Gateway) shakeHands(conn *link.Conn) error {
+func (g *Gateway) handshake(conn *link.Conn) error {
 	token, err := g.options.Settings.Token.Reveal()
 	if err != nil {
 		return err
 	}
 	for id := g.calls.NewID(); ; {
-		in, data, err := link.Next[greeting](conn)
+		in, data, err := link.Next[handshakeFrame](conn)
 		switch {
 		case err != nil:
 			return errors.New(g.scrub(err.Error()))
@@ -95,7 +95,7 @@ func (g *Gateway) shakeHands(conn *link.Conn) error {
 		case string(in.ID) == id:
 			var answer response[hello]
 			_ = wire.Decode(data, &answer)
-			return g.welcomed(answer)
+			return g.checkHello(answer)
 		}
 	}
 }
@@ -113,7 +113,7 @@ func (g *Gateway) credentials(token, nonce string, at int64) connectParams {
 	return p
 }
 
-func (g *Gateway) welcomed(answer response[hello]) error {
+func (g *Gateway) checkHello(answer response[hello]) error {
 	refused := &answer.Error
 	refused.Message = g.scrub(refused.Message)
 	problem := func(wait time.Duration, code, message, remedy string) error {

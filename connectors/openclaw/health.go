@@ -17,7 +17,7 @@ const (
 	failuresToShow = 3
 	// approvalsShown is how long a command that could not be approved stays in status, unless another one works.
 	approvalsShown = 24 * time.Hour
-	clearsItself   = " The next answered turn clears this."
+	autoClearNote  = " The next answered turn clears this."
 )
 
 // agentHealth is what an agent's latest turns have shown. The gateway's mutex guards it.
@@ -118,7 +118,7 @@ func problemOf(why cause, agent string) (problem fault.Problem, known bool) {
 		code, what = "gateway_mcp_full", "cannot run, because other sessions hold all of the gateway's MCP slots"
 		remedy = "Run `openclaw config set mcp.sessionIdleTtlMs 600000`, then `openclaw gateway restart`."
 	}
-	problem = fault.Problem{Code: code, Message: fmt.Sprintf("the agent %q %s", agent, what), Remedy: remedy + clearsItself}
+	problem = fault.Problem{Code: code, Message: fmt.Sprintf("the agent %q %s", agent, what), Remedy: remedy + autoClearNote}
 	return problem, code != "turns_failing"
 }
 

@@ -87,8 +87,8 @@ func (c *content) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// words is a row's text, followed by what the agent wanted spoken, since only text is sent.
-func (r row) words() string {
+// fullText is a row's text, followed by what the agent wanted spoken, since only text is sent.
+func (r row) fullText() string {
 	spoken := r.Delivery.Speech.Text
 	if strings.Contains(r.Content.text, spoken) {
 		return r.Content.text

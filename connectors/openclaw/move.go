@@ -135,7 +135,7 @@ func (r *run) continueMove(ctx context.Context, conn *link.Conn, failure error) 
 func (r *run) finishMove(ctx context.Context, conn *link.Conn) error {
 	m := r.move
 	r.move = nil
-	r.clearSuspicion(m.from)
+	r.clearLastFailure(m.from)
 	// It reaches the disk with the answer. A crash before that repeats the same steps.
 	r.options.States.SaveState(stateName(r.home), &journalv1.MovedSession{Key: r.session})
 	r.options.Log.Warn("a conversation moved to a new session",

@@ -15,8 +15,8 @@ const (
 	// maxRecapTurns bounds the earlier turns that are read for a recap, and recapChars each of their messages.
 	maxRecapTurns, recapChars = 40, 100_000
 	// tryMoveEvery is after how many failures in a row a new session is tried with no other sign that it would help.
-	tryMoveEvery = 5
-	maxSuspects  = 10_000
+	tryMoveEvery    = 5
+	maxLastFailures = 10_000
 )
 
 // earlierTurns is what a session's history shows before the present turn.
@@ -45,7 +45,7 @@ func (r *run) readEarlierTurns(ctx context.Context, conn *link.Conn) (earlierTur
 			case last == nil: // the history leaves out a silent reply
 				earlier.answered = append(earlier.answered, task.Exchange{Prompt: row.Content.text, Answer: text.Silence})
 			case last.isAnswer():
-				earlier.answered = append(earlier.answered, task.Exchange{Prompt: row.Content.text, Answer: last.words()})
+				earlier.answered = append(earlier.answered, task.Exchange{Prompt: row.Content.text, Answer: last.fullText()})
 			case len(earlier.answered) == 0:
 				earlier.failures++
 				earlier.firstFailed = row.Meta.ID
@@ -61,8 +61,8 @@ func (r *run) readEarlierTurns(ctx context.Context, conn *link.Conn) (earlierTur
 // beginMove returns errUnfinished if the turn will be tried in a new session, and else the failure.
 func (r *run) beginMove(ctx context.Context, conn *link.Conn, failure error) error {
 	why := causeOf(failure)
-	if why == forbidden || why == compactionFailed && r.suspicion(r.session) != why {
-		r.suspect(r.session, why)
+	if why == forbidden || why == compactionFailed && r.lastFailure(r.session) != why {
+		r.setLastFailure(r.session, why)
 		return failure
 	}
 	if !slices.Contains([]cause{sessionEnded, sessionPaused, compactionFailed, rejected, providerDown, otherFailure}, why) {
@@ -83,7 +83,7 @@ func (r *run) beginMove(ctx context.Context, conn *link.Conn, failure error) err
 		steps = []carryOver{carryNothing}
 	case why == sessionEnded || why == compactionFailed:
 		steps = []carryOver{carryRecap, carryNothing}
-	case why == rejected && earlier.failures > 0, r.isSessionSuspect(earlier):
+	case why == rejected && earlier.failures > 0, r.mayBeSessionFault(earlier):
 		steps = allSteps
 	default:
 		return failure
@@ -98,7 +98,7 @@ func (r *run) beginMove(ctx context.Context, conn *link.Conn, failure error) err
 // startInMove sends a turn straight to a new session, if it was in one before a restart, or if its own is known to do harm.
 func (r *run) startInMove(ctx context.Context, conn *link.Conn) error {
 	var steps []carryOver
-	if r.suspicion(r.session) == forbidden {
+	if r.lastFailure(r.session) == forbidden {
 		// One more refusal would have the gateway disable the key again, for every conversation.
 		steps = []carryOver{carryHistory}
 	}
@@ -127,32 +127,32 @@ func (r *run) startInMove(ctx context.Context, conn *link.Conn) error {
 	return transientOr(err, nil)
 }
 
-// suspicion returns what suspect has recorded of a session.
-func (g *Gateway) suspicion(session string) cause {
+// lastFailure returns what setLastFailure has recorded of a session.
+func (g *Gateway) lastFailure(session string) cause {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.suspects[session]
+	return g.lastFailures[session]
 }
 
-// suspect records a session's failure for its next turn. An answer clears it.
-func (g *Gateway) suspect(session string, why cause) {
+// setLastFailure records a session's failure for its next turn. An answer clears it.
+func (g *Gateway) setLastFailure(session string, why cause) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if len(g.suspects) >= maxSuspects {
-		clear(g.suspects) // that costs each of them one more failed turn
+	if len(g.lastFailures) >= maxLastFailures {
+		clear(g.lastFailures) // that costs each of them one more failed turn
 	}
-	g.suspects[session] = why
+	g.lastFailures[session] = why
 }
 
-func (g *Gateway) clearSuspicion(session string) {
+func (g *Gateway) clearLastFailure(session string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	delete(g.suspects, session)
+	delete(g.lastFailures, session)
 }
 
-// isSessionSuspect reports whether failures that are not called rejections may lie in the session all the same.
+// mayBeSessionFault reports whether failures that are not called rejections may lie in the session all the same.
 // One that spares the agent's other conversations is no outage. Without others to go by, a try now and then finds out.
-func (r *run) isSessionSuspect(earlier earlierTurns) bool {
+func (r *run) mayBeSessionFault(earlier earlierTurns) bool {
 	failures := earlier.failures + 1
 	return failures >= 3 && r.isAnswering(r.Agent) || failures%tryMoveEvery == 0
 }

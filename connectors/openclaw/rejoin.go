@@ -17,8 +17,8 @@ const (
 	surelyCached = 4 * time.Minute
 )
 
-// ending is what agent.wait knows. It forgets a run after ten minutes, and at a restart.
-type ending struct {
+// waitResponse is what agent.wait knows. It forgets a run after ten minutes, and at a restart.
+type waitResponse struct {
 	Status     string `json:"status"`
 	EndedAt    int64  `json:"endedAt"`
 	StopReason string `json:"stopReason"`
@@ -28,11 +28,11 @@ type ending struct {
 	} `json:"terminalReply"`
 }
 
-func (r *run) wait(ctx context.Context, conn *link.Conn, runID string, patience time.Duration) (ending, error) {
-	return ask[ending](ctx, r.Gateway, conn, "agent.wait", struct {
+func (r *run) wait(ctx context.Context, conn *link.Conn, runID string, timeout time.Duration) (waitResponse, error) {
+	return ask[waitResponse](ctx, r.Gateway, conn, "agent.wait", struct {
 		RunID     string `json:"runId"`
 		TimeoutMs int64  `json:"timeoutMs"`
-	}{runID, patience.Milliseconds()})
+	}{runID, timeout.Milliseconds()})
 }
 
 // rejoin finds a run whose final response will not come. The history is read

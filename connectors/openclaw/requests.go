@@ -48,8 +48,8 @@ func (r *refusal) sessionChanging() bool {
 	return strings.Contains(r.Message, "while starting work. Retry.") || strings.Contains(r.Message, "is still initializing")
 }
 
-// overtaken reports whether an edit of openclaw.json, or a change of its session, came between a run and its model.
-func (r *refusal) overtaken() bool {
+// superseded reports whether an edit of openclaw.json, or a change of its session, came between a run and its model.
+func (r *refusal) superseded() bool {
 	return r.sessionChanging() || strings.Contains(r.Message, "prepared model runtime") && strings.Contains(r.Message, "superseded")
 }
 

@@ -153,7 +153,7 @@ func (r *run) readReply(ctx context.Context, conn *link.Conn, found trace) (repl
 			return said, err
 		}
 		message := reply.Message{
-			Text: whole.words(), Files: whole.Content.files, Raw: true,
+			Text: whole.fullText(), Files: whole.Content.files, Raw: true,
 			BeforeTool: !row.isAnswer(), CutOff: row.StopReason == "length" || whole.Meta.Truncated,
 		}
 		if row.Meta.ID != "" && row.Meta.ID == lastID {

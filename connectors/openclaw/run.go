@@ -89,7 +89,7 @@ func (g *Gateway) Run(ctx context.Context, turn task.Turn) (string, error) {
 	answer, err := r.complete(ctx)
 	r.recordOutcome(ctx, err)
 	if err == nil {
-		r.clearSuspicion(r.session)
+		r.clearLastFailure(r.session)
 	}
 	if err != nil && ctx.Err() == nil && fault.ReasonOf(err) == fault.Internal {
 		err = fault.New(fault.AgentFailed, "the run failed: %v", err)
@@ -234,7 +234,7 @@ func withoutSkillCalls(message string) string {
 	return message
 }
 
-// start sends the run. Sending one that the gateway has in hand does not start it again.
+// start sends the run. Sending one that the gateway already has does not start it again.
 func (r *run) start(ctx context.Context, conn *link.Conn) (*result, error) {
 	params := r.params()
 	if r.Trust.IsGuest() {
@@ -269,7 +269,7 @@ func (r *run) start(ctx context.Context, conn *link.Conn) (*result, error) {
 		return r.resultOf(final)
 	case refused == nil:
 		return nil, err
-	case refused.overtaken() && !again && !r.stream.acted.Load() && r.generation+1 < maxRunIDs:
+	case refused.superseded() && !again && !r.stream.acted.Load() && r.generation+1 < maxRunIDs:
 		r.generation, r.MayHaveStarted = r.generation+1, false
 		return nil, errUnfinished
 	case again && refused.sessionChanging():

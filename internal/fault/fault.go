@@ -61,7 +61,7 @@ func ReasonOf(err error) Reason {
 	return Internal
 }
 
-// Problem is a state that a person should mend. It is shown in status.
+// Problem is a state that a person should fix. It is shown in status.
 type Problem struct {
 	Code, Message, Remedy string
 }

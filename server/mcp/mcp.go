@@ -97,7 +97,7 @@ func (t tool) schema() *jsonschema.Schema {
 	return schema
 }
 
-// forPrompt words a failed call for the model. Failures of this machine may name its paths, so they are not spelled out.
+// forPrompt describes a failed call for the model. Failures of this machine may name its paths, so they are not spelled out.
 func forPrompt(err error) error {
 	if err == nil {
 		return nil

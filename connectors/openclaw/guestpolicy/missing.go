@@ -6,13 +6,13 @@ import (
 	"strings"
 )
 
-// shortage collects the causes of missing tools, each once, so that one remedy covers them all.
-type shortage struct {
+// missingTools collects the causes of missing tools, each once, so that one remedy covers them all.
+type missingTools struct {
 	causes, remedies []string
 	edits            []Edit
 }
 
-func (s *shortage) add(cause, remedy string, edits ...Edit) {
+func (s *missingTools) add(cause, remedy string, edits ...Edit) {
 	if slices.Contains(s.causes, cause) {
 		return
 	}
@@ -25,13 +25,13 @@ func (s *shortage) add(cause, remedy string, edits ...Edit) {
 
 // checkMissingTools works from the settings, since the gateway lists no MCP tool before a session's first run.
 func (g *Guest) checkMissingTools() *Problem {
-	var s shortage
+	var s missingTools
 	own := g.agent().Tools
 	hasTools := slices.ContainsFunc(own.Allow, func(entry string) bool { return !own.denies(entry) })
 	if !hasTools {
 		g.findAllowLists(&s)
 	} else {
-		g.findServerFaults(&s)
+		g.findServerProblems(&s)
 		g.findRemovedTools(&s)
 	}
 	if len(s.causes) == 0 {
@@ -43,7 +43,7 @@ func (g *Guest) checkMissingTools() *Problem {
 }
 
 // findAllowLists is for a guest that is denied every tool. OpenClaw runs it only if no allow list applies to it.
-func (g *Guest) findAllowLists(s *shortage) {
+func (g *Guest) findAllowLists(s *missingTools) {
 	const cause = "it is denied every tool, and OpenClaw fails such a run while %s applies"
 	own := g.agent().Tools
 	undo := fmt.Sprintf("Remove %s from openclaw.json, then run `sideclaw init`.", g.key("tools.deny"))
@@ -82,8 +82,8 @@ func serverTools() []string {
 	return tools
 }
 
-// abridge puts the pattern in place of the server's tools, if all that the guest should have are there.
-func (g *Guest) abridge(tools []string) []string {
+// abbreviate puts the pattern in place of the server's tools, if all that the guest should have are there.
+func (g *Guest) abbreviate(tools []string) []string {
 	all := g.granted(serverTools())
 	if len(all) == 0 || len(without(all, tools)) > 0 {
 		return tools
@@ -91,7 +91,7 @@ func (g *Guest) abridge(tools []string) []string {
 	return append([]string{ServerTools}, without(tools, all)...)
 }
 
-func (g *Guest) findServerFaults(s *shortage) {
+func (g *Guest) findServerProblems(s *missingTools) {
 	wanted := g.granted(serverTools())
 	server, exists := g.Config.MCP.Servers[Server]
 	switch {
@@ -109,11 +109,11 @@ func (g *Guest) findServerFaults(s *shortage) {
 	})
 	if len(removed) > 0 {
 		const key = "mcp.servers." + Server + ".toolFilter"
-		s.add(key+" removes "+join(g.abridge(removed)), "Remove "+key+" from openclaw.json."+g.orAccept(removed))
+		s.add(key+" removes "+join(g.abbreviate(removed)), "Remove "+key+" from openclaw.json."+g.denyHint(removed))
 	}
 }
 
-func (g *Guest) findRemovedTools(s *shortage) {
+func (g *Guest) findRemovedTools(s *missingTools) {
 	wanted := g.wantedTools()
 	for _, l := range g.layers() {
 		if removed := filter(wanted, l.leavesOut); len(removed) > 0 {
@@ -131,8 +131,8 @@ func (g *Guest) findRemovedTools(s *shortage) {
 	}
 }
 
-func (g *Guest) addLeftOut(s *shortage, l layer, removed []string) {
-	names := g.abridge(removed)
+func (g *Guest) addLeftOut(s *missingTools, l layer, removed []string) {
+	names := g.abbreviate(removed)
 	cause := fmt.Sprintf("%s.allow leaves out %s", l.key, join(names))
 	if l.Profile != "" {
 		cause = fmt.Sprintf("%s.profile, which is %q, leaves out %s", l.key, l.Profile, join(names))
@@ -141,23 +141,23 @@ func (g *Guest) addLeftOut(s *shortage, l layer, removed []string) {
 		s.add(cause, runInit+l.note, l.admit(names))
 		return
 	}
-	s.add(cause, fmt.Sprintf("In openclaw.json, add %s to %s.allow.%s%s", join(names), l.key, l.note, g.orAccept(removed)))
+	s.add(cause, fmt.Sprintf("In openclaw.json, add %s to %s.allow.%s%s", join(names), l.key, l.note, g.denyHint(removed)))
 }
 
-func (g *Guest) addDenied(s *shortage, l layer, removed []string) {
+func (g *Guest) addDenied(s *missingTools, l layer, removed []string) {
 	entries := filter(l.Deny, func(entry string) bool {
 		return slices.ContainsFunc(removed, Policy{Deny: []string{entry}}.denies)
 	})
 	const remedy = "In openclaw.json, move %s from %s.deny to the tools.deny of the agents that it is meant for."
-	cause := l.key + ".deny removes " + join(g.abridge(removed))
-	s.add(cause, fmt.Sprintf(remedy, join(entries), l.key)+g.orAccept(removed))
+	cause := l.key + ".deny removes " + join(g.abbreviate(removed))
+	s.add(cause, fmt.Sprintf(remedy, join(entries), l.key)+g.denyHint(removed))
 }
 
-// orAccept tells an owner who removed some tools on purpose how to say so.
-func (g *Guest) orAccept(removed []string) string {
+// denyHint tells an owner who removed some tools on purpose how to say so.
+func (g *Guest) denyHint(removed []string) string {
 	if len(without(g.wantedTools(), removed)) == 0 {
 		return ""
 	}
 	const advice = " If the guest should do without, add %s to %s instead."
-	return fmt.Sprintf(advice, join(g.abridge(removed)), g.key("tools.deny"))
+	return fmt.Sprintf(advice, join(g.abbreviate(removed)), g.key("tools.deny"))
 }

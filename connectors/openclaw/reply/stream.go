@@ -11,14 +11,14 @@ import (
 // maxLinkBytes is how much of an unfinished link is held back, in case it points at a file.
 const maxLinkBytes = 1024
 
-// hazards start what must not be shown: reasoning, local paths, directives, silence.
-var hazards = []string{
+// hiddenPrefixes start what must not be shown: reasoning, local paths, directives, silence.
+var hiddenPrefixes = []string{
 	"<think", "</think", "<thought", "</thought", "<reasoning", "</reasoning", "<ant", "<mm:", "<final",
 	"<tool_call", "<function_call", "<img ", "[[reply_to", "[[audio_as_voice", "[[tts", "[embed ", "media:", "no_reply",
 }
 
 // Stream turns the snapshots of a turn's messages into deltas that are safe to show, and that start [Reply.Text].
-// It holds back an end that may become a hazard, and all that follows a hazard until the message is over.
+// It holds back an end that may become a hidden prefix, and all that follows one until the message is over.
 // After a rewrite it stops for good: the final answer has the last word anyway.
 type Stream struct {
 	Emit func(delta string)
@@ -46,7 +46,7 @@ func (s *Stream) Update(snapshot string) {
 	}
 	end := len(snapshot)
 	for at := len(s.shown); at < end; at++ {
-		if possible, certain := hazardAt(snapshot, at); possible {
+		if possible, certain := hiddenPrefixAt(snapshot, at); possible {
 			end, s.held = at, certain
 		}
 	}
@@ -127,8 +127,8 @@ func fileLinkAt(rest string) (possible, certain bool) {
 
 func isWordLetter(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
 
-// hazardAt reports whether a hazard may start at an offset, and whether it surely does.
-func hazardAt(snapshot string, at int) (possible, certain bool) {
+// hiddenPrefixAt reports whether a hidden prefix may start at an offset, and whether it surely does.
+func hiddenPrefixAt(snapshot string, at int) (possible, certain bool) {
 	switch first := snapshot[at]; first {
 	case '!', '[':
 		if snapshot[at:] == "!" {
@@ -149,16 +149,16 @@ func hazardAt(snapshot string, at int) (possible, certain bool) {
 	default:
 		return false, false
 	}
-	for _, hazard := range hazards {
+	for _, prefix := range hiddenPrefixes {
 		rest, matched := snapshot[at:], 0
-		for ; rest != "" && matched < len(hazard); rest = rest[1:] {
-			if unicode.ToLower(rune(rest[0])) == rune(hazard[matched]) {
+		for ; rest != "" && matched < len(prefix); rest = rest[1:] {
+			if unicode.ToLower(rune(rest[0])) == rune(prefix[matched]) {
 				matched++
-			} else if rest[0] != ' ' || matched == 0 || isWordLetter(rune(hazard[matched-1])) {
+			} else if rest[0] != ' ' || matched == 0 || isWordLetter(rune(prefix[matched-1])) {
 				break // spaces may stand only after a tag's opening marks
 			}
 		}
-		if matched == len(hazard) {
+		if matched == len(prefix) {
 			return true, true
 		}
 		possible = possible || rest == ""
