@@ -118,7 +118,7 @@ func (e *execution) input(trust task.Trust) (in task.Input) {
 		}
 	}
 	add("the hub's rules", m.Protocol.Text, true)
-	var blocks strings.Builder
+	var blocks []string
 	for _, block := range m.Blocks {
 		aboutOwner := block.Kind == "scope" || block.Kind == "activity"
 		if (aboutOwner && trust != task.Owner) || wire.Blank(block.Text) {
@@ -127,11 +127,11 @@ func (e *execution) input(trust task.Trust) (in task.Input) {
 		// The limits count only what is kept, so the white space around it must not stay in memory.
 		body := strings.Clone(strings.TrimSpace(block.Label + "\n" + block.Text))
 		add("background from the hub", body, aboutOwner || block.Kind == "identity")
-		blocks.WriteString(block.Text)
+		blocks = append(blocks, block.Text)
 	}
 	// A hub in transition sends the instructions both as blocks and in their older place.
 	for _, instructions := range [][2]string{{"agent", m.AgentInstructions}, {"skill", m.SkillInstructions}} {
-		if !strings.Contains(blocks.String(), instructions[1]) {
+		if !slices.ContainsFunc(blocks, func(block string) bool { return strings.Contains(block, instructions[1]) }) {
 			add("the "+instructions[0]+"'s instructions, as set on the hub", instructions[1], false)
 		}
 	}

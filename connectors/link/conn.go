@@ -7,11 +7,13 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
 	"github.com/gorilla/websocket"
 	"golang.org/x/sync/semaphore"
@@ -27,6 +29,11 @@ const (
 	bulkWindow = 4 * pingEveryBytes
 	// silenceLimit is how long a socket may carry nothing, pongs included.
 	silenceLimit = 25 * time.Second
+	// hugeFrame is a size past which garbage is collected after each frame. Decoding one
+	// leaves several times its size, and the collector would let that of two or three pile up.
+	hugeFrame = 4 << 20
+	// maxRepaired bounds a frame that is not UTF-8, as WebSocket requires. Decoding triples each bad byte.
+	maxRepaired = 1 << 20
 	// goodbyeWait lets frames that are already on their way be read before closing.
 	goodbyeWait = time.Second
 )
@@ -104,6 +111,9 @@ func (a *Attempt) Dial(ctx context.Context, url string) (*Conn, http.Header, err
 func (c *Conn) Read() ([]byte, error) {
 	for {
 		if c.frame != nil {
+			if c.frame.Len() > hugeFrame {
+				runtime.GC()
+			}
 			frames.Put(c.frame)
 			c.frame = nil
 		}
@@ -114,10 +124,10 @@ func (c *Conn) Read() ([]byte, error) {
 		c.frame = frames.Get().(*bytes.Buffer)
 		c.frame.Reset()
 		size, err := c.frame.ReadFrom(io.LimitReader(reader, c.maxFrame+1))
-		if err != nil || size <= c.maxFrame {
+		if err != nil || size <= c.maxFrame && (size <= maxRepaired || utf8.Valid(c.frame.Bytes())) {
 			return c.frame.Bytes(), err
 		}
-		c.log.Warn("skipped a frame past the size limit", "limit", c.maxFrame)
+		c.log.Warn("skipped a frame that is past the size limit, or large and not UTF-8", "limit", c.maxFrame)
 	}
 }
 
