@@ -18,10 +18,10 @@ type delegated struct {
 	outcomes sandbox.Log[task.Outcome]
 }
 
-func (f *fixture) delegate(ctx context.Context, message string) *delegated {
+func (f *fixture) delegate(ctx context.Context) *delegated {
 	d := &delegated{fixture: f}
-	f.Delegate(ctx, task.Task{Peer: "bot", Skill: "s", Input: task.Input{Text: message}}, d.names.Add, d.outcomes.Add)
-	f.t.Cleanup(func() { equal(f.t, "outcomes of "+message, d.outcomes.Len(), 1) })
+	f.Delegate(ctx, task.Task{Peer: "bot", Skill: "s", Input: task.Input{Text: "hi"}}, d.names.Add, d.outcomes.Add)
+	f.t.Cleanup(func() { equal(f.t, "outcomes", d.outcomes.Len(), 1) })
 	return d
 }
 
@@ -48,7 +48,7 @@ func TestHowADelegationEnds(t *testing.T) {
 		{sandbox.DelegationOutcome{Refusal: "no funds"}, task.Failure(fault.New(fault.HubRefused, "the hub refused the delegation: no funds"))},
 	} {
 		f := connected(t, playing(c.plays))
-		d := f.delegate(f.ctx, "hi")
+		d := f.delegate(f.ctx)
 		equal(t, fmt.Sprintf("%+v", c.plays), d.wait(), c.want)
 		if c.plays.Refusal == "" {
 			equal(t, "the task id", d.names.All()[0], f.peer.Delegations.All()[0].TaskID)
@@ -70,7 +70,7 @@ func TestAResultWithoutAnIDWaitsForTheAcknowledgement(t *testing.T) {
 	t.Parallel()
 	f := connected(t, playing(sandbox.DelegationOutcome{NoAck: true, NoResult: true}))
 	for i, want := range []string{"[late]", "[]"} {
-		d := f.delegate(f.ctx, "hi")
+		d := f.delegate(f.ctx)
 		id := must(f.peer.Delegations.Nth(f.ctx, i+1))(t).RequestID
 		f.peer.SendRaw(fmt.Sprintf(`{"method":"delegation.result","params":{"original_id":%q,"response":"a"}}`, id))
 		if want != "[]" {
@@ -89,7 +89,7 @@ func TestADelegationWithoutAResultIsUnknownAndNeverSentAgain(t *testing.T) {
 	} {
 		f := connected(t, playing(sandbox.DelegationOutcome{NoResult: true}))
 		ctx, cancel := context.WithCancel(f.ctx)
-		d := f.delegate(ctx, "hi")
+		d := f.delegate(ctx)
 		must(d.names.Nth(f.ctx, 1))(t)
 		end(f, cancel)
 		equal(t, name, d.wait().State, task.Unknown)
@@ -102,7 +102,7 @@ func TestADelegationWithoutAResultIsUnknownAndNeverSentAgain(t *testing.T) {
 func TestADelegationTimesOut(t *testing.T) {
 	shorten(t, &delegationTimeout)
 	f := connected(t, playing(sandbox.DelegationOutcome{NoResult: true}))
-	equal(t, "the outcome", f.delegate(f.ctx, "hi").wait(), noResult)
+	equal(t, "the outcome", f.delegate(f.ctx).wait(), noResult)
 }
 
 func TestADelegationMustFitAFrameAsJSON(t *testing.T) {

@@ -143,6 +143,7 @@ func TestATokenIsRenewedBesideTheSocket(t *testing.T) {
 	f.logged("could not renew")
 	f.settle()
 	equal(t, "upgrades", f.peer.Attempts(), 1)
+	f.reconnect()
 }
 
 func TestTheIdentityIsTheHubTheNameAndTheOwner(t *testing.T) {
@@ -183,6 +184,6 @@ func TestNothingIsSentWhileTheLinkIsDown(t *testing.T) {
 	_, err := f.Search(context.Background(), "weather", 0)
 	equal[error](t, "a search", err, errUnavailable)
 	equal[error](t, "the check of a delegation", f.CheckDelegation(&task.Task{}), errUnavailable)
-	equal(t, "a delegation", f.delegate(f.ctx, "hi").wait(), task.Failure(errUnavailable))
+	equal(t, "a delegation", f.delegate(f.ctx).wait(), task.Failure(errUnavailable))
 	equal(t, "requests", f.peer.Requests.Len(), 0)
 }

@@ -5,16 +5,18 @@ import (
 	"crypto/rand"
 	"strconv"
 	"sync"
+	"sync/atomic"
 )
 
 // Calls matches replies to requests. Its ids are unique across connections and
 // restarts, so a late reply never answers a newer request.
 type Calls[Reply any] struct {
-	mu      sync.Mutex
-	prefix  string
-	serial  uint64
-	waiting map[string]func(Reply)
+	serial atomic.Uint64
+	// waiting maps an id to its func(Reply).
+	waiting sync.Map
 }
+
+var idPrefix = rand.Text()[:8] + "-"
 
 // Call is one request that waits for its replies.
 type Call[Reply any] struct {
@@ -25,37 +27,18 @@ type Call[Reply any] struct {
 }
 
 // NewID returns an id for a request whose reply nobody waits for.
-func (c *Calls[Reply]) NewID() string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.waiting == nil {
-		c.prefix, c.waiting = rand.Text()[:8]+"-", map[string]func(Reply){}
-	}
-	c.serial++
-	return c.prefix + strconv.FormatUint(c.serial, 10)
-}
+func (c *Calls[Reply]) NewID() string { return idPrefix + strconv.FormatUint(c.serial.Add(1), 10) }
 
 // Listen gives the replies to an id from NewID to handle, on the reader's goroutine, until Forget.
-func (c *Calls[Reply]) Listen(id string, handle func(Reply)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.waiting[id] = handle
-}
+func (c *Calls[Reply]) Listen(id string, handle func(Reply)) { c.waiting.Store(id, handle) }
 
 // Forget stops listening to an id.
-func (c *Calls[Reply]) Forget(id string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.waiting, id)
-}
+func (c *Calls[Reply]) Forget(id string) { c.waiting.Delete(id) }
 
 // Answer hands a reply to whoever listens to its id.
 func (c *Calls[Reply]) Answer(id string, reply Reply) {
-	c.mu.Lock()
-	handle := c.waiting[id]
-	c.mu.Unlock()
-	if handle != nil {
-		handle(reply)
+	if handle, found := c.waiting.Load(id); found {
+		handle.(func(Reply))(reply)
 	}
 }
 

@@ -115,13 +115,14 @@ func (l *Link) Probe(ctx context.Context, use func()) error {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	_, changed := l.Current()
-	over := make(chan error, 1)
+	var err error
+	over := make(chan struct{})
 	go func() {
-		_, err := l.try(ctx)
-		over <- err
+		defer close(over)
+		_, err = l.try(ctx)
 	}()
 	select {
-	case err := <-over:
+	case <-over:
 		return err
 	case <-changed:
 		use()

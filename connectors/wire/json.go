@@ -108,14 +108,10 @@ func (l *List[T]) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	}
 	_, err := decoder.ReadToken()
 	for *l = nil; err == nil && decoder.PeekKind() != ']'; {
-		if len(*l) == MaxItems {
-			err = decoder.SkipValue()
-			continue
-		}
-		*l = append(*l, *new(T))
 		var item Raw
-		if item, err = decoder.ReadValue(); err == nil {
-			err = Decode(item, &(*l)[len(*l)-1])
+		item, err = decoder.ReadValue()
+		if len(*l) < MaxItems {
+			*l = append(*l, Get[T](item))
 		}
 	}
 	if err == nil {

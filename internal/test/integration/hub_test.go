@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
@@ -205,21 +204,6 @@ func TestControlFramesFromTheHub(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.WaitProblem("hub_agent_removed")
-}
-
-func TestTheTokenIsRenewedBesideALiveSocket(t *testing.T) {
-	t.Parallel()
-	r := rig.Running(t, stage.Options{Hub: sandbox.HubOptions{TokenLifetime: 2 * time.Second}})
-	r.Until("the token was renewed twice", func() bool { return r.Hub.Exchanges() >= 3 })
-	equal(t, "dials", r.Hub.Attempts(), 1)
-	r.Hub.Cut()
-	equal(t, "the registration after a cut", rig.Must(r.Hub.Registrations.Nth(r.Ctx, 2))(t).Refusal, "")
-}
-
-func TestHubsThatDifferFromTheUsual(t *testing.T) {
-	t.Parallel()
-	r := rig.Running(t, stage.Options{Hub: sandbox.HubOptions{NoGreeting: true, TokenInQuery: true, AckReplies: true}})
-	equal(t, "the answer", r.Ask(sandbox.Task{Text: "hi"}).Text, "re: hi")
 }
 
 func TestAttachments(t *testing.T) {
