@@ -123,14 +123,14 @@ func (h *Hub) session(ctx context.Context, attempt *link.Attempt) error {
 		if err != nil {
 			return errors.New(h.scrub(err.Error()))
 		}
-		if err := s.handle(in); err != nil {
+		if err := s.handle(ctx, in); err != nil {
 			return err
 		}
 	}
 }
 
 // handle acts on one frame. An error ends the session.
-func (s *session) handle(in frame) error {
+func (s *session) handle(ctx context.Context, in frame) error {
 	switch in.Method {
 	case "":
 		if string(in.id()) == s.registerID {
@@ -145,7 +145,7 @@ func (s *session) handle(in frame) error {
 	case "task.execute":
 		s.execute(in)
 	case "task.cancel", "tasks/cancel":
-		s.cancel(in)
+		s.cancel(ctx, in)
 	case "agent.update":
 		s.respond(in, noUpdating)
 	case "agent.removed":

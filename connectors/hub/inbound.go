@@ -2,6 +2,7 @@ package hub
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -72,13 +73,20 @@ func (s *session) execute(in frame) {
 }
 
 // cancel ends the turn that the sender is waiting on, which then completes as canceled.
-func (s *session) cancel(in frame) {
+func (s *session) cancel(ctx context.Context, in frame) {
 	id := cmp.Or(wire.Get[wire.Text](in.Params.Value, "task_id"), wire.Get[wire.Text](in.Params.Value, "id"))
 	turns := s.inbox.Lane(Network, string(id))
-	if at := slices.IndexFunc(turns, func(t task.Summary) bool { return !t.State.IsOutcome() }); at >= 0 {
-		s.inbox.Cancel(turns[at].ID)
+	at := slices.IndexFunc(turns, func(t task.Summary) bool { return !t.State.IsOutcome() })
+	if at < 0 {
+		s.respond(in, accepted)
+		return
 	}
-	s.respond(in, accepted)
+	await, request := s.inbox.Cancel(turns[at].ID), frame{ID: in.ID}
+	s.attempt.Go(func() {
+		if await(ctx) == nil {
+			s.respond(request, accepted)
+		}
+	})
 }
 
 func parseTask(in frame, ownerID string, trustedUsers []string, log *slog.Logger) (task.Task, bool) {

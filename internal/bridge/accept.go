@@ -13,7 +13,7 @@ import (
 
 // Accept implements task.Inbox.
 func (b *Bridge) Accept(t task.Task) (task.Task, bool, error) {
-	return b.admitOnce(&t, func() (*entry, error) {
+	known, duplicate, err := b.admitOnce(&t, func() (*entry, error) {
 		t.Delivery = task.Pending
 		if !t.State.IsOutcome() {
 			err := b.allowLocked(&t)
@@ -29,6 +29,7 @@ func (b *Bridge) Accept(t task.Task) (task.Task, bool, error) {
 		}
 		return b.enterLocked(&t, answered), nil
 	})
+	return *known, duplicate, err
 }
 
 // Post records a post, which is then delivered like an answer.
@@ -75,7 +76,8 @@ func (b *Bridge) submit(t *task.Task, admitLocked func() (*entry, error)) (task.
 }
 
 // admitOnce calls admitLocked, unless a task with t's key is known or nothing can be written.
-func (b *Bridge) admitOnce(t *task.Task, admitLocked func() (*entry, error)) (_ task.Task, duplicate bool, _ error) {
+// Tasks go by pointer here, since each copy would grow the stack of each of thousands of waiting callers.
+func (b *Bridge) admitOnce(t *task.Task, admitLocked func() (*entry, error)) (_ *task.Task, duplicate bool, _ error) {
 	if t.Key != "" {
 		b.keyMu.Lock()
 		defer b.keyMu.Unlock()
@@ -86,26 +88,31 @@ func (b *Bridge) admitOnce(t *task.Task, admitLocked func() (*entry, error)) (_ 
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.writer.unwritable {
-		return *t, false, journalFault(b.writer.err)
+	if n := b.networks[t.Network]; n != nil {
+		b.updateIdentityLocked(n)
+		t.Identity = n.identity
+	}
+	// A turn behind another in its lane cannot be refused out of order, so it waits with that one.
+	if b.writer.unwritable && (!t.Kind.IsTurn() || b.firstInLaneLocked(t) == nil) {
+		return t, false, journalFault(b.writer.err)
 	}
 	e, err := admitLocked()
 	if err != nil {
-		return *t, false, err
+		return t, false, err
 	}
-	return *e.decided, false, nil
+	return e.decided, false, nil
 }
 
 // lookUp finds the task that has a key. A task leaves memory only once it is on disk, so it is in one of the two.
-func (b *Bridge) lookUp(key string) (task.Task, error) {
+func (b *Bridge) lookUp(key string) (*task.Task, error) {
 	b.mu.Lock()
-	e := b.keys[key]
-	if e != nil {
+	if e := b.keys[key]; e != nil {
 		defer b.mu.Unlock()
-		return *e.decided, nil
+		return e.decided, nil
 	}
 	b.mu.Unlock()
-	return b.options.Store.Lookup(key)
+	t, err := b.options.Store.Lookup(key)
+	return &t, err
 }
 
 // Knows implements task.Inbox.
@@ -130,11 +137,7 @@ func (b *Bridge) enterLocked(t *task.Task, arrival event) *entry {
 	if t.State.IsOutcome() {
 		t.Ended = t.Created
 	}
-	if n := b.networks[t.Network]; n != nil {
-		b.updateIdentityLocked(n)
-		t.Identity = n.identity
-	}
-	e := b.trackLocked(new(*t))
+	e := b.trackLocked(t)
 	b.fireLocked(e, arrival, nil)
 	return e
 }

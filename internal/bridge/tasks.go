@@ -91,11 +91,15 @@ func (b *Bridge) List(query journal.Query) ([]task.Task, error) {
 }
 
 // Cancel implements task.Inbox.
-func (b *Bridge) Cancel(id task.ID) {
+func (b *Bridge) Cancel(id task.ID) (await func(context.Context) error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if e := b.live[id]; e != nil {
 		b.stopLocked(e, errCanceled)
+	}
+	return func(ctx context.Context) error {
+		_, err := b.Await(ctx, id, func(t *task.Task) bool { return t.State.IsOutcome() })
+		return err
 	}
 }
 

@@ -23,10 +23,12 @@ func TestAnAnswerThatCannotBeWrittenWaitsAndNewWorkIsRefused(t *testing.T) {
 		w.pass(24 * time.Hour)
 		_, _, err := w.Accept(turn("owner", "d"))
 		w.want("a new task", fault.ReasonOf(err), "JOURNAL_FAILED")
+		w.send("a", "c") // behind the first, it cannot be refused
 		w.want("meanwhile", fmt.Sprint(len(w.tries()), w.problems(), w.Ready() != nil, w.Alive()), "0 [journal_failed] true <nil>")
 		w.set(func() { w.onWrite = nil })
 		w.pass(2 * time.Second)
 		w.want("afterwards", fmt.Sprint(w.describe(1), w.problems(), w.Ready()), "done completed delivered[] <nil>")
+		w.want("the one behind it", w.describe(2), "running working pending")
 	})
 }
 

@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/sideclaw/sideclaw/internal/bridge"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/journal"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 	"github.com/sideclaw/sideclaw/internal/version"
 	"github.com/sideclaw/sideclaw/server"
 	"github.com/sideclaw/sideclaw/server/metrics"
@@ -101,20 +104,21 @@ func Start(options Options) (_ *Sidecar, err error) {
 		return nil, err
 	}
 
-	if err := prepareLocalTokens(settings, log); err != nil {
-		log.Warn("tokens for local callers cannot be saved in the state folder", "error", err)
-	}
-	bound := listener.Addr().(*net.TCPAddr)
-	s.URL = localURL(bound, settings.API.TLSCertFile != "")
-	if err := publishAddress(settings.StateDir, s.URL); err != nil {
-		log.Warn("the CLI and the skill will not find this sideclaw", "error", err)
-	}
 	ctx, dropLinks := context.WithCancel(context.Background())
 	s.dropLinks = dropLinks
 	s.links.Go(func() { parts.Gateway.Supervise(ctx) })
 	s.links.Go(func() { parts.Gateway.CleanUp(ctx) })
 	for _, connector := range parts.Connectors {
 		s.links.Go(func() { connector.Run(ctx, s.bridge) })
+	}
+
+	if err := prepareLocalTokens(settings, log); err != nil {
+		log.Warn("tokens for local callers cannot be saved in the state folder", "error", err)
+	}
+	bound := listener.Addr().(*net.TCPAddr)
+	s.URL = localURL(bound, settings.API.TLSCertFile != "")
+	if err := statedir.WriteLine(settings.StateDir, statedir.URLFile, s.URL); err != nil {
+		log.Warn("the CLI and the skill will not find this sideclaw", "error", err)
 	}
 	s.server = server.Start(parts, listener, telemetry)
 	if asked := settings.API.Port; asked != 0 && asked != bound.Port {
@@ -133,8 +137,19 @@ func (s *Sidecar) Stop(ctx context.Context) error {
 	defer time.AfterFunc(stallLimit, s.dropLinks).Stop()
 	s.bridge.Stop()
 	s.dropLinks()
-	withdrawAddress(s.stateDir)
+	_ = os.Remove(filepath.Join(s.stateDir, statedir.URLFile))
 	s.server.Close()
 	s.links.Wait()
 	return s.bridge.Close()
+}
+
+func localURL(bound *net.TCPAddr, tls bool) string {
+	address := *bound
+	if address.IP.IsUnspecified() {
+		address.IP = net.IPv4(127, 0, 0, 1)
+	}
+	if tls {
+		return "https://" + address.String()
+	}
+	return "http://" + address.String()
 }

@@ -113,8 +113,9 @@ type Inbox interface {
 	Knows(key string) bool
 	// Lane returns the tasks of a lane that are not over, oldest first.
 	Lane(network, lane string) []Summary
-	// Cancel ends a turn that has no outcome yet, without waiting. Its sender is then told that it was canceled.
-	Cancel(id ID)
+	// Cancel ends a turn that has no outcome yet. Its sender is then told that it was canceled.
+	// It does not wait, but await does, until the cancel is on disk.
+	Cancel(id ID) (await func(context.Context) error)
 }
 
 // StateStore keeps a connector's own small records, such as cursors, in the journal.

@@ -84,7 +84,10 @@ func (in *Inbox) Lane(network, lane string) (open []task.Summary) {
 }
 
 // Cancel implements task.Inbox.
-func (in *Inbox) Cancel(id task.ID) { in.Canceled.Add(id) }
+func (in *Inbox) Cancel(id task.ID) func(context.Context) error {
+	in.Canceled.Add(id)
+	return in.Flush
+}
 
 // LoadState implements task.StateStore.
 func (in *Inbox) LoadState(name string, state proto.Message) error {
