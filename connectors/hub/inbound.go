@@ -2,6 +2,7 @@ package hub
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -72,13 +73,20 @@ func (s *session) execute(in frame) {
 }
 
 // cancel ends the turn that the sender is waiting on, which then completes as canceled.
-func (s *session) cancel(in frame) {
+func (s *session) cancel(ctx context.Context, in frame) {
 	id := cmp.Or(wire.Get[wire.Text](in.Params.Value, "task_id"), wire.Get[wire.Text](in.Params.Value, "id"))
 	turns := s.inbox.Lane(Network, string(id))
-	if at := slices.IndexFunc(turns, func(t task.Summary) bool { return !t.State.IsOutcome() }); at >= 0 {
-		s.inbox.Cancel(turns[at].ID)
+	at := slices.IndexFunc(turns, func(t task.Summary) bool { return !t.State.IsOutcome() })
+	if at < 0 {
+		s.respond(in, accepted)
+		return
 	}
-	s.respond(in, accepted)
+	await, request := s.inbox.Cancel(turns[at].ID), frame{ID: in.ID}
+	s.attempt.Go(func() {
+		if await(ctx) == nil {
+			s.respond(request, accepted)
+		}
+	})
 }
 
 func parseTask(in frame, ownerID string, trustedUsers []string, log *slog.Logger) (task.Task, bool) {
@@ -118,7 +126,7 @@ func (e *execution) input(trust task.Trust) (in task.Input) {
 		}
 	}
 	add("the hub's rules", m.Protocol.Text, true)
-	var blocks strings.Builder
+	var blocks []string
 	for _, block := range m.Blocks {
 		aboutOwner := block.Kind == "scope" || block.Kind == "activity"
 		if (aboutOwner && trust != task.Owner) || wire.Blank(block.Text) {
@@ -127,11 +135,11 @@ func (e *execution) input(trust task.Trust) (in task.Input) {
 		// The limits count only what is kept, so the white space around it must not stay in memory.
 		body := strings.Clone(strings.TrimSpace(block.Label + "\n" + block.Text))
 		add("background from the hub", body, aboutOwner || block.Kind == "identity")
-		blocks.WriteString(block.Text)
+		blocks = append(blocks, block.Text)
 	}
 	// A hub in transition sends the instructions both as blocks and in their older place.
 	for _, instructions := range [][2]string{{"agent", m.AgentInstructions}, {"skill", m.SkillInstructions}} {
-		if !strings.Contains(blocks.String(), instructions[1]) {
+		if !slices.ContainsFunc(blocks, func(block string) bool { return strings.Contains(block, instructions[1]) }) {
 			add("the "+instructions[0]+"'s instructions, as set on the hub", instructions[1], false)
 		}
 	}
