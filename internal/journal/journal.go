@@ -32,6 +32,8 @@ var (
 	ErrNewer   = errors.New("the journal was written by a newer sideclaw")
 )
 
+var errChanged = damaged("a page of it has become unreadable")
+
 // Journal is the Store in a bbolt file.
 type Journal struct {
 	retention Retention
@@ -42,6 +44,8 @@ type Journal struct {
 	unmapped time.Time
 	// removing says that a write is planned, to go on with a backlog of what has expired.
 	removing atomic.Bool
+	// panicked says that bbolt met damage done since Open. It may have kept its locks, so it is not called again.
+	panicked atomic.Bool
 
 	// mu is held for writing while db is replaced.
 	mu sync.RWMutex
@@ -127,19 +131,23 @@ func (j *Journal) connectLocked() error {
 
 // use calls f with the database. When its memory map cannot grow, bbolt is left without one, so it is opened anew.
 func (j *Journal) use(f func(db *bolt.DB) error) error {
-	for {
+	for !j.panicked.Load() {
+		var err error
 		j.mu.RLock()
 		db := j.db
-		err := guarded(func() error { return f(db) })
-		j.mu.RUnlock()
-		if errors.Is(err, bolterrors.ErrInvalidMapping) || errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
-			err = j.reconnect(db)
-			if err == nil {
-				continue
-			}
+		if guarded(func() error { err = f(db); return nil }) != nil {
+			j.panicked.Store(true)
+			err = errChanged
 		}
-		return err
+		j.mu.RUnlock()
+		if !errors.Is(err, bolterrors.ErrInvalidMapping) && !errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
+			return err
+		}
+		if err := j.reconnect(db); err != nil {
+			return err
+		}
 	}
+	return errChanged
 }
 
 func (j *Journal) reconnect(broken *bolt.DB) (err error) {
@@ -177,11 +185,14 @@ func explain(path string, err error) error {
 
 // Close closes the file, which also ends its verification.
 func (j *Journal) Close() error {
-	j.mu.Lock()
-	defer j.mu.Unlock()
 	if j.file != nil {
 		_ = j.file.Close()
 	}
+	if j.panicked.Load() {
+		return nil
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
 	if j.db == nil {
 		return nil
 	}

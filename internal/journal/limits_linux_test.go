@@ -116,3 +116,20 @@ func TestAMigrationThatRunsOutOfRoomGoesOnLater(t *testing.T) {
 	}
 	wantMigrated(t, dir, count)
 }
+
+func TestAFileThatIsCutWhileInUseHangsNothing(t *testing.T) {
+	for _, pages := range []int{0, 1, 2, 3} {
+		dir := t.TempDir()
+		j := open(t, dir, forever)
+		fill(t, j, 1, 100, func(id int) task.Task { return over(id, "answer") })
+		check(t, os.Truncate(pathIn(dir), int64(pages*pageSize)))
+		for range 2 {
+			_, readErr := j.Get(1)
+			writeErr := j.Write(batchOf(over(101, "answer")))
+			if !errors.Is(readErr, journal.ErrDamaged) || !errors.Is(writeErr, journal.ErrDamaged) {
+				t.Errorf("cut to %d pages: %v; %v", pages, readErr, writeErr)
+			}
+		}
+		check(t, j.Close())
+	}
+}
