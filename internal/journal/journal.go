@@ -23,6 +23,8 @@ const (
 	lockWait = 500 * time.Millisecond
 	// quickPages is as many pages as can be verified without slowing the start.
 	quickPages = 256
+	// verifyDelay leaves the processor to the start.
+	verifyDelay = 20 * time.Millisecond
 )
 
 // Why a journal cannot be used.
@@ -85,7 +87,7 @@ func (j *Journal) open(path string) (err error) {
 	if !j.file.isCurrent {
 		return j.migrate()
 	}
-	go func() { _ = j.verified() }()
+	time.AfterFunc(verifyDelay, func() { _ = j.verified() })
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"time"
@@ -50,6 +51,9 @@ func (j *Journal) migrate() error {
 			begun[t.Conversation] = begun[t.Conversation] || t.Kind.IsTurn() && !t.State.IsOutcome()
 		}
 	})
+	if hasMore {
+		defer debug.FreeOSMemory()
+	}
 	for err == nil && hasMore {
 		err = j.update(func(tx *txn) { hasMore = tx.moveTasks(overAt, begun) })
 	}
@@ -89,6 +93,7 @@ func (tx *txn) moveTasks(overAt map[task.ID]int64, begun map[string]bool) (hasMo
 		key, value := old.Cursor().First()
 		if key == nil {
 			tx.fail(cmp.Or(tx.DeleteBucket([]byte(oldTasksBucket)), tx.DeleteBucket([]byte(oldOverBucket))))
+			unmapPages(tx.Tx)
 			return false
 		}
 		var record journalv1.Record
