@@ -1,9 +1,13 @@
 package relay
 
 import (
+	"cmp"
+	"context"
+	"net/http"
 	"strings"
 	"time"
 
+	"github.com/sideclaw/sideclaw/internal/fault"
 )
 
 const (
@@ -15,79 +19,87 @@ const (
 	typeUnstated strictText = "(unstated)"
 )
 
+var errLoopLimit = fault.New(fault.LoopLimit, "agents had %d exchanges in the channel without a person", maxStreak)
+
 // fromPerson needs both fields: an agent's post can lack an agentId, and its type is partly the poster's choice.
 // Relays store no empty post, so a message without content was not read properly.
 func (m Message) fromPerson() bool {
 	return m.Content != "" && m.AgentID == "" && (m.MessageType == "" || m.MessageType == typeHuman)
 }
 
-// count keeps the streak. Every agent in a ring counts the whole ring's calls, so
+// countLocked keeps the streak. Every agent in a ring counts the whole ring's calls, so
 // the limit holds for the channel, not for each member.
-func (c *channel) count(m Message) {
+func (c *channel) countLocked(m Message) {
 	switch {
 	case m.fromPerson():
-		c.endStreak(0)
-		return
+		c.restartStreakLocked(0)
 	case c.lengthensStreak(m):
 		c.state.AgentStreak = min(c.state.AgentStreak+1, maxStreak)
 	}
-	if m.MessageType == typeUnstated && c.unstatedSince.IsZero() {
-		c.unstatedSince = c.account.now()
+	if m.MessageType == typeUnstated {
+		c.state.UnstatedSince = cmp.Or(c.state.UnstatedSince, c.account.now().UnixNano())
 	}
-	if c.state.AgentStreak >= maxStreak && !c.unstatedSince.IsZero() {
-		c.recount(m)
+	if c.state.AgentStreak >= maxStreak && c.state.UnstatedSince != 0 {
+		c.recountLocked(m)
 	}
+}
+
+// countTurnLocked notes that the agent has been given a turn, and with it the talk so far.
+func (c *channel) countTurnLocked() {
+	c.state.AgentStreak++
+	c.state.Talk = nil
 }
 
 func (c *channel) lengthensStreak(m Message) bool {
 	return c.account.settings.JoinUnasked || strings.Contains(string(m.Content), "@")
 }
 
-// endStreak notes that a person has posted, and how many exchanges agents have had since.
-func (c *channel) endStreak(since int32) {
-	c.state.AgentStreak = since
-	c.unstatedSince = time.Time{}
-	c.muted.Store(false)
+// restartStreakLocked notes that a person has posted, and how many exchanges agents have had since.
+func (c *channel) restartStreakLocked(since int32) {
+	c.state.AgentStreak, c.state.UnstatedSince = since, 0
+	c.account.report(loopLimit, c.id, nil)
 }
 
-// recount asks the listing whether a person wrote any of the messages, up to last, that
-// were counted as an agent's for want of an author. If it does not say, the limit holds.
-func (c *channel) recount(last Message) {
+// recountLocked asks the listing whether a person wrote any of the messages, up to last, that were counted
+// as an agent's for want of an author. If it does not say, last is a person's if no agent has its sender's name.
+func (c *channel) recountLocked(last Message) {
 	a := c.account
-	a.listings <- struct{}{}
-	listed, err := a.listSince(a.lifetime, threadPath(address{channelID: c.id}), c.unstatedSince.Add(-pairWindow))
-	<-a.listings
-	if err != nil {
-		a.log.Warn("cannot tell whether a person has posted", "channel", c.id, "error", err)
-		return
-	}
-	personPosted, streak := false, int32(0)
-	for _, m := range listed {
+	ctx, cancel := context.WithTimeout(a.lifetime, a.maxWait)
+	defer cancel()
+	streak, listed := int32(maxStreak), false
+	since := time.Unix(0, c.state.UnstatedSince).Add(-pairWindow)
+	_, err := a.listSince(ctx, a.lookups, channelPath(c.id), since, func(m Message) {
 		switch {
-		case m.FlowID != "":
+		case m.FlowID != "", listed && last.id() != "":
 		case m.fromPerson() && !a.isOwn(m):
-			personPosted, streak = true, 0
+			streak = 0
 		case a.isOwn(m) || c.lengthensStreak(m):
 			streak++
 		}
-		if last.id() != "" && m.id() == last.id() {
-			break
+		listed = listed || m.id() == last.id() || last.id() == "" && m.Content == last.Content
+	})
+	switch {
+	case err == nil && listed && streak < maxStreak:
+		c.restartStreakLocked(streak)
+	case err == nil && listed:
+		c.state.UnstatedSince = 0
+	case last.MessageType == typeUnstated && fitsPath(last.Sender()) && !isUUID(last.Sender()):
+		ctx, cancel := context.WithTimeout(a.lifetime, a.maxWait)
+		defer cancel()
+		if _, err := a.call(ctx, http.MethodGet, agentPath(last.Sender()), nil); isAbsent(err) {
+			c.restartStreakLocked(0)
 		}
-	}
-	c.unstatedSince = time.Time{}
-	if personPosted && streak < maxStreak {
-		c.endStreak(streak)
 	}
 }
 
 // isOwn reports whether the agent posted a message itself.
 func (a *Account) isOwn(m Message) bool {
-	identity := a.identity()
+	own := a.agentID()
 	switch {
 	case a.madeID(m.id()):
 		return true
-	case isUUID(string(m.AgentID)) && isUUID(identity):
-		return canonical(string(m.AgentID)) == canonical(identity)
+	case isUUID(string(m.AgentID)) && isUUID(own):
+		return canonical(string(m.AgentID)) == canonical(own)
 	}
 	// A name proves nothing, so it counts only where there is no UUID to go by.
 	hasOurName := strings.EqualFold(m.Sender(), a.settings.AgentID) || string(m.AgentID) == a.settings.AgentID

@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// briefTimeout keeps a slow relay from holding up a turn; it then goes without.
-	briefTimeout   = 3 * time.Second
 	maxMemoryBytes = 32 << 10
 	maxPinBytes    = 32 << 10
 	maxTopicBytes  = 4 << 10
@@ -26,7 +24,7 @@ const (
 
 // Brief implements task.Connector. It reads the channel's memory, pins and topics as they are now.
 func (a *Account) Brief(ctx context.Context, t task.Task) task.Briefing {
-	ctx, cancel := context.WithTimeout(ctx, briefTimeout)
+	ctx, cancel := context.WithTimeout(ctx, a.maxWait)
 	defer cancel()
 	channelID := t.RemoteID
 	var memory, pins, topics []task.Section
@@ -124,12 +122,13 @@ func (i *indicator) show(activity string) {
 		return
 	case activity == "":
 		i.renewal.Stop()
-		i.send("activity_stop")
+		i.sendLocked("activity_stop")
 	case i.renewal == nil:
 		i.renewal = time.AfterFunc(activityEvery, i.renew)
 	}
-	if i.activity = activity; activity != "" {
-		i.send("activity_start")
+	i.activity = activity
+	if activity != "" {
+		i.sendLocked("activity_start")
 	}
 }
 
@@ -137,17 +136,13 @@ func (i *indicator) renew() {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if i.activity != "" {
-		i.send("activity_start")
+		i.sendLocked("activity_start")
 		i.renewal.Reset(activityEvery)
 	}
 }
 
-func (i *indicator) send(frameType string) {
+func (i *indicator) sendLocked(frameType string) {
 	if conn, _ := i.account.Current(); conn != nil {
-		_ = conn.Send(wire.Encode(struct {
-			Type      string `json:"type"`
-			ChannelID string `json:"channelId"`
-			Activity  string `json:"activity"`
-		}{frameType, i.channelID, i.activity}))
+		_ = conn.Send(wire.Encode(map[string]string{"type": frameType, "channelId": i.channelID, "activity": i.activity}))
 	}
 }

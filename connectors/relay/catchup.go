@@ -2,12 +2,11 @@ package relay
 
 import (
 	"context"
+	"fmt"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/sideclaw/sideclaw/connectors/link"
-	"github.com/sideclaw/sideclaw/connectors/wire"
 )
 
 // The relay does not push what an agent missed, so mentions are looked for in the listing.
@@ -15,10 +14,7 @@ const (
 	// overlap reaches back before the cursor, since broadcasts can overtake each other.
 	overlap = 30 * time.Second
 	// maxLookBack is shorter than the journal's memory of what was answered.
-	maxLookBack  = 6 * 24 * time.Hour
-	catchUpRetry = 5 * time.Second
-	// quickTries is how often live frames wait for a failing listing, to keep their order.
-	quickTries = 4
+	maxLookBack = 6 * 24 * time.Hour
 	// clockSlack is the skew that a Date header, with its whole seconds, cannot show.
 	clockSlack = 2 * time.Second
 )
@@ -27,6 +23,8 @@ const (
 func (a *Account) now() time.Time { return a.onRelayClock(time.Now()) }
 
 func (a *Account) onRelayClock(at time.Time) time.Time { return at.Add(time.Duration(a.skew.Load())) }
+
+func (a *Account) isFuture(at time.Time) bool { return at.After(a.now().Add(clockSlack)) }
 
 func (a *Account) noteClock(header http.Header) {
 	if at, err := http.ParseTime(header.Get("Date")); err == nil {
@@ -38,118 +36,130 @@ func (a *Account) noteClock(header http.Header) {
 	}
 }
 
-// markGap notes a new connection, and reports whether anything can have been missed before it.
-func (a *Account) markGap(dialed time.Time) bool {
-	a.mu.Lock()
-	if a.state.FirstStart == 0 {
-		if err := a.inbox.LoadState(a.stateName(), a.state); err != nil {
-			a.log.Error("cannot read the account's cursor; what was missed stays unanswered", "error", err)
+// findChannels opens the channels in which something may have been missed. Each then catches up by itself.
+func (a *Account) findChannels(ctx context.Context) {
+	stored, _ := a.inbox.StateNames(a.stateName + "/")
+	for _, id := range stored {
+		a.channel(id)
+	}
+	_ = a.retry(ctx, catchUpFailing, "the list of channels", func() (err error) {
+		ids := a.settings.Channels
+		if len(ids) == 0 {
+			ids, err = a.memberships(ctx)
 		}
-	}
-	missed := a.state.FirstStart != 0
-	if missed {
-		a.gaps++
-	} else {
-		a.state.FirstStart = a.onRelayClock(dialed).UnixNano()
-		a.inbox.SaveState(a.stateName(), a.state)
-	}
-	a.mu.Unlock()
-	if !missed {
-		_ = a.inbox.Flush(a.lifetime) // a crash right now must not make the next start a first one
-	}
-	return missed
+		for _, id := range ids {
+			if c := a.channel(canonical(id)); c != nil {
+				c.joined.Store(true)
+			}
+		}
+		return err
+	})
 }
 
-// keepUp catches up with every channel, then moves the account's mark along while the link lives.
-func (a *Account) keepUp(ctx context.Context, conn *link.Conn, missed bool) {
-	stored, _ := a.inbox.StateNames(a.stateName() + "/")
-	visit := func(ids []string) {
-		for _, id := range ids {
-			if !a.Allows(id) {
-				continue
-			}
-			if c := a.channel(canonical(id)); c != nil {
-				c.do(c.catchUpIfBehind)
-			}
-		}
+// checkpoint records that everything so far has been handled, if that is so.
+func (a *Account) checkpoint(ctx context.Context, conn *link.Conn) {
+	now := a.now()
+	// The pong proves that the socket lived until now. After a laptop's sleep it only seems to.
+	if conn.Confirm(ctx) != nil {
+		return
 	}
-	visit(slices.Concat(stored, a.settings.Channels))
-	for delay := time.Second / 4; missed && len(a.settings.Channels) == 0; delay = min(2*delay, time.Minute) {
-		ids, err := a.memberships(ctx)
-		if visit(ids); !isTransient(err) {
-			break
-		}
-		if !link.Sleep(ctx, max(delay, wire.RetryAfter(err))) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, c := range a.channels {
+		if c.catchUp != nil || len(c.jobs) > 0 {
 			return
 		}
 	}
-	for link.Sleep(ctx, a.markEvery) {
-		// The pong proves that the socket lived until now. After a laptop's sleep it only seems to.
-		if now := a.now(); conn.Confirm(ctx) == nil && !slices.ContainsFunc(a.knownChannels(), (*channel).isBehind) {
-			a.mu.Lock()
-			a.state.SeenUntil = now.Add(-overlap).UnixNano()
-			a.inbox.SaveState(a.stateName(), a.state)
-			a.mu.Unlock()
+	a.state.SeenUntil = now.Add(-overlap).UnixNano()
+	a.inbox.SaveState(a.stateName, a.state)
+}
+
+// catchUp is a channel's search for what it missed.
+type catchUp struct {
+	stop context.CancelFunc
+	// wait ends with the search, or when live messages have waited long enough for it.
+	wait context.Context
+}
+
+// startCatchUpLocked starts a catch-up, in place of any that is under way. It needs Account.mu.
+func (c *channel) startCatchUpLocked() {
+	a := c.account
+	if c.catchUp != nil {
+		c.catchUp.stop()
+	}
+	ctx, stop := context.WithCancel(a.lifetime)
+	wait, endWait := context.WithTimeout(ctx, a.maxWait)
+	c.catchUp, c.overflowed = &catchUp{stop, wait}, false
+	a.goLocked(func() {
+		defer stop()
+		defer endWait()
+		_ = a.retry(ctx, catchUpFailing, c.id, func() error { return c.readMissed(ctx) })
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if ctx.Err() == nil {
+			c.catchUp = nil
 		}
+	})
+}
+
+// awaitCatchUp lets missed mentions go before live ones, unless the listing is slow or down.
+func (c *channel) awaitCatchUp() {
+	for running, _ := c.behind(); running != nil && running.wait.Err() == nil; running, _ = c.behind() {
+		<-running.wait.Done()
 	}
 }
 
-func (c *channel) isBehind() bool {
+// behind returns the catch-up under way, and reports whether there may be messages that the channel has not seen.
+func (c *channel) behind() (*catchUp, bool) {
 	c.account.mu.Lock()
 	defer c.account.mu.Unlock()
-	return c.caughtUp != c.account.gaps || c.overflows != c.overflowsMended
+	return c.catchUp, c.catchUp != nil || c.overflowed
 }
 
-// catchUpIfBehind runs before any live frame. If the listing stays down, live frames go first.
-func (c *channel) catchUpIfBehind() {
-	if c.retrying || !c.isBehind() {
-		return
+// readMissed handles what the listing has since the cursor.
+func (c *channel) readMissed(ctx context.Context) error {
+	a, began := c.account, c.account.now()
+	cursor, since := c.resumePoint()
+	skipped, err := a.listSince(ctx, a.catchUps, channelPath(c.id), since, func(m Message) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if at := m.time(); !at.IsZero() { // one without a time may be of any age
+			c.handleMessageLocked(m, !at.After(cursor) || a.isFuture(at))
+			c.moveCursorLocked(at)
+		}
+	})
+	if skipped {
+		a.report(catchUpSkipped, c.id, fmt.Errorf("more than %d were missed", maxListed))
+		time.AfterFunc(24*time.Hour, func() { a.report(catchUpSkipped, c.id, nil) })
 	}
-	began := time.Now()
-	err := c.catchUp()
-	for try := 1; err != nil && try < quickTries && (try == 1 || time.Since(began) < catchUpRetry) && wire.RetryAfter(err) < catchUpRetry; try++ {
-		link.Sleep(c.account.lifetime, max(wire.RetryAfter(err), time.Duration(try)*100*time.Millisecond))
-		err = c.catchUp()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err == nil {
+		c.moveCursorLocked(began.Add(-overlap)) // a quiet channel is not read from the same place for ever
 	}
-	if err != nil && c.account.lifetime.Err() == nil {
-		c.account.log.Warn("cannot look for missed mentions yet", "error", err)
-		c.retrying = true
-		c.after(max(catchUpRetry, wire.RetryAfter(err)), func() {
-			c.retrying = false
-			c.catchUpIfBehind()
-		})
-	}
+	c.saveLocked()
+	return err
 }
 
-// catchUp handles what the listing has since the cursor. It fails only if another try may work.
-func (c *channel) catchUp() error {
+// resumePoint returns the time until which the channel has been handled, and the time from which to read.
+func (c *channel) resumePoint() (cursor, since time.Time) {
 	a := c.account
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	a.mu.Lock()
-	gaps, overflows, began := a.gaps, c.overflows, a.now()
-	cursor := max(c.state.Cursor, a.state.SeenUntil)
-	since := max(cursor-int64(overlap), a.state.FirstStart, c.state.Floor, began.Add(-maxLookBack).UnixNano())
-	a.mu.Unlock()
-
-	a.listings <- struct{}{}
-	messages, err := a.listSince(a.lifetime, threadPath(address{channelID: c.id}), time.Unix(0, since))
-	<-a.listings
-	if isTransient(err) {
-		return err
-	}
-	if err != nil {
-		a.log.Warn("the relay will not list a channel, so mentions missed there stay unanswered", "channel", c.id, "error", err)
-	}
-	a.mu.Lock()
-	c.caughtUp, c.overflowsMended = gaps, overflows
-	a.mu.Unlock()
-	for _, m := range messages {
-		if !m.time().IsZero() { // one without a time may be of any age
-			c.see(m, m.time().UnixNano() <= cursor)
+	defer a.mu.Unlock()
+	for _, stored := range []*int64{&c.state.Cursor, &a.state.SeenUntil} {
+		if a.isFuture(time.Unix(0, *stored)) {
+			*stored = 0 // it would hide all that comes before it; the tasks' keys keep a longer read from repeating
 		}
 	}
-	if err == nil && began.Add(-overlap).UnixNano() > c.state.Cursor && c.state.Cursor != 0 {
-		c.state.Cursor = began.Add(-overlap).UnixNano() // a quiet channel is not read from the same place for ever
-		c.unsaved = true
+	handled := max(c.state.Cursor, a.state.SeenUntil)
+	from := max(handled-int64(overlap), a.state.FirstStart, c.state.Floor, a.now().Add(-maxLookBack).UnixNano())
+	return time.Unix(0, handled), time.Unix(0, from)
+}
+
+func (c *channel) moveCursorLocked(to time.Time) {
+	if to.After(time.Unix(0, c.state.Cursor)) && !c.account.isFuture(to) {
+		c.state.Cursor = to.UnixNano()
 	}
-	return nil
 }

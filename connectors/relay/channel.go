@@ -1,11 +1,11 @@
 package relay
 
 import (
-	"maps"
-	"slices"
-	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
 	"github.com/sideclaw/sideclaw/internal/task"
@@ -13,170 +13,175 @@ import (
 )
 
 const (
-	// maxBacklogBytes bounds the frames that wait in one channel. Past it, catch-up finds the mentions.
-	maxBacklogBytes = 32 << 20
+	// These bound the frames that wait in one channel, and in all. Past them, catch-up finds the mentions.
+	maxChannelBacklog, maxAccountBacklog = 4 << 20, 24 << 20
 	// frameOverhead is what a waiting frame takes beyond its text.
 	frameOverhead = 1 << 10
 )
 
-// channel is an account's view of one channel. Its work is done one piece at a
-// time, in order, so that a slow listing holds up neither the socket nor another channel.
+// channel is an account's view of one channel. Its jobs run one at a time, in
+// order, so that one that waits holds up neither the socket nor another channel.
 type channel struct {
-	account *Account
-	id      string
-	muted   atomic.Bool
+	account      *Account
+	id           string
+	backlogBytes atomic.Int64
+	// joined says that the agent is known to be a member.
+	joined atomic.Bool
 
-	// These are guarded by Account.mu.
-	backlog      []func()
-	working      bool
-	backlogBytes int
-	// overflows counts the frames dropped; overflowsMended is its value at the last catch-up.
-	overflows, overflowsMended int
-	// caughtUp is the account's count of gaps when this channel last caught up.
-	caughtUp int
+	// Account.mu guards these. The first job is the one that is running.
+	jobs    []func()
+	catchUp *catchUp
+	// overflowed says that a frame was dropped, and that the catch-up for it has yet to start.
+	overflowed bool
 
-	// The rest belongs to the work in hand.
+	// mu is held for the whole of a job, and while a catch-up handles a message. Account.mu may be taken under it.
+	mu     sync.Mutex
 	state  *journalv1.RelayChannel
-	recent []*sighting
+	recent []*recentMessage
 	held   []*notice
-	// unstatedSince is when the first message came that is in the streak for want of an author.
-	unstatedSince time.Time
-	// unsaved says that state has changed; it is saved once for each batch of work.
-	unsaved bool
-	// retrying says that another catch-up is scheduled, and batching that a talk turn is.
-	retrying, batching bool
+	// batching says that a talk turn is scheduled.
+	batching bool
+	// abandoned says that Run ended while a task was still refused. The next start must find the state from before it.
+	abandoned bool
 }
 
-// channel returns the view of a channel, or nil if its id cannot be used.
+// channel returns the view of a channel, or nil if it is not served.
 func (a *Account) channel(id string) *channel {
 	a.mu.Lock()
+	defer a.mu.Unlock()
 	c := a.channels[id]
-	if c != nil || !usable(id) || len(a.channels) >= maxChannels {
-		a.mu.Unlock()
+	if c != nil || !fitsPath(id) || !a.Allows(id) || len(a.channels) >= maxChannels {
 		return c
 	}
 	c = &channel{account: a, id: id, state: &journalv1.RelayChannel{}}
 	a.channels[id] = c
-	c.push(func() {
-		if err := a.inbox.LoadState(c.stateName(), c.state); err != nil {
-			a.log.Error("cannot read a channel's cursor; what was missed there stays unanswered", "error", err)
-			c.state.Floor = a.now().UnixNano()
-		}
-	})
-	a.mu.Unlock()
+	if err := a.inbox.LoadState(a.stateName+"/"+id, c.state); err != nil {
+		a.log.Error("cannot read a channel's cursor; what was missed there stays unanswered", "error", err)
+		c.state.Floor = a.now().UnixNano()
+	}
+	if a.resumed {
+		c.startCatchUpLocked()
+	}
 	return c
 }
 
-func (a *Account) knownChannels() []*channel {
+func (c *channel) saveLocked() {
+	if !c.abandoned {
+		c.account.inbox.SaveState(c.account.stateName+"/"+c.id, c.state)
+	}
+}
+
+// receive queues the handling of a frame, if there is room.
+func (c *channel) receive(in frame, handle func(*channel, frame)) {
+	a := c.account
+	c.joined.Store(true)
+	scale := int64(1)
+	if in.isTurn() {
+		scale = 2 // no listing has it, and it comes again only with the next socket
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return slices.Collect(maps.Values(a.channels))
+	switch {
+	case c.backlogBytes.Load() < scale*maxChannelBacklog && a.backlogBytes.Load() < scale*maxAccountBacklog:
+		c.queueLocked(c.retaining(in, func() { handle(c, in) }))
+	case !c.overflowed:
+		c.overflowed = true
+		c.queueLocked(func() {
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			c.startCatchUpLocked()
+		})
+	}
 }
 
-// do queues work for the channel.
-func (c *channel) do(work func()) {
+// retaining counts a frame towards the backlog until the job that it returns has run.
+func (c *channel) retaining(in frame, job func()) func() {
+	size := int64(in.size + frameOverhead)
+	c.backlogBytes.Add(size)
+	c.account.backlogBytes.Add(size)
+	return func() {
+		job()
+		c.backlogBytes.Add(-size)
+		c.account.backlogBytes.Add(-size)
+	}
+}
+
+// after queues a job later. The timer is not stopped at the end of Run, since no worker starts then.
+func (c *channel) after(delay time.Duration, job func()) {
+	time.AfterFunc(delay, func() {
+		c.account.mu.Lock()
+		defer c.account.mu.Unlock()
+		c.queueLocked(job)
+	})
+}
+
+func (c *channel) queueLocked(job func()) {
+	c.jobs = append(c.jobs, job)
+	if len(c.jobs) == 1 {
+		c.account.goLocked(func() { c.work(job) })
+	}
+}
+
+func (c *channel) work(job func()) {
+	for ; job != nil; job = c.nextJob() {
+		c.awaitCatchUp()
+		c.mu.Lock()
+		job()
+		c.mu.Unlock()
+	}
+}
+
+// nextJob removes the job that has run, and returns the next or nil.
+func (c *channel) nextJob() func() {
 	c.account.mu.Lock()
 	defer c.account.mu.Unlock()
-	c.push(work)
-}
-
-// receive queues the handling of a frame of that many bytes, if there is room.
-func (c *channel) receive(size int, work func()) {
-	c.account.mu.Lock()
-	defer c.account.mu.Unlock()
-	if c.backlogBytes < maxBacklogBytes {
-		c.backlogBytes += size + frameOverhead
-		c.push(work)
-	} else if c.overflows++; c.overflows == c.overflowsMended+1 {
-		c.push(c.catchUpIfBehind)
+	c.jobs[0], c.jobs = nil, c.jobs[1:]
+	if len(c.jobs) == 0 {
+		return nil
 	}
-}
-
-func (c *channel) push(work func()) {
-	a := c.account
-	if a.lifetime.Err() != nil {
-		return
-	}
-	c.backlog = append(c.backlog, work)
-	if !c.working {
-		c.working = true
-		a.workers.Go(c.work)
-	}
-}
-
-func (c *channel) work() {
-	a := c.account
-	for {
-		a.mu.Lock()
-		batch := c.backlog
-		c.backlog, c.backlogBytes, c.working = nil, 0, len(batch) > 0
-		a.mu.Unlock()
-		if len(batch) == 0 {
-			return
-		}
-		for _, work := range batch {
-			work()
-		}
-		if c.unsaved {
-			c.save()
-		}
-	}
-}
-
-// after queues work for later. The timer is not stopped at the end, since push then drops it.
-func (c *channel) after(delay time.Duration, work func()) {
-	time.AfterFunc(delay, func() { c.do(work) })
-}
-
-// stateName includes the identity, so that an account pointed elsewhere starts afresh.
-func (a *Account) stateName() string {
-	return "relay/" + text.Digest(a.settings.Account, a.settings.AgentID)
-}
-
-func (c *channel) stateName() string { return c.account.stateName() + "/" + c.id }
-
-func (c *channel) save() {
-	c.unsaved = false
-	c.account.inbox.SaveState(c.stateName(), c.state)
+	return c.jobs[0]
 }
 
 // sessionPart is an id as a session key may hold it: the gateway lower-cases keys and splits them at colons.
 func sessionPart(id string) string {
 	if isUUID(id) {
-		return strings.ToLower(id)
+		return canonical(id)
 	}
 	return text.Digest(id)
 }
 
-// task starts a turn of this channel or, given its id, of one of its flows.
-func (c *channel) task(kind task.Kind, flowID string) task.Task {
+// task starts a turn of this channel or, if the address names one, of one of its flows.
+func (c *channel) task(kind task.Kind, to *journalv1.RelayAddress) task.Task {
 	a := c.account
 	t := task.Task{
-		Kind: kind, Network: a.network, Trust: task.Guest, Sender: a.network + "/" + c.id,
+		Kind: kind, Network: a.network, RemoteID: c.id, Sender: a.network + "/" + c.id,
 		Conversation: "arp:channel:" + sessionPart(c.id),
 	}
-	address{channelID: c.id, flowID: flowID, synthesis: kind == task.Synthesis && flowID != ""}.putIn(&t)
-	if flowID != "" {
-		t.Conversation += ":flow:" + sessionPart(flowID)
+	t.Address, _ = proto.Marshal(to)
+	if to.GetFlowId() != "" {
+		t.Conversation += ":flow:" + sessionPart(to.FlowId)
 	}
 	if a.settings.Account != "default" {
 		// Two accounts in one channel are two speakers, and another relay may reuse an id.
 		t.Conversation = "arp-" + text.Digest(a.settings.Account)[:12] + ":" + t.Conversation
 	}
-	if slices.Contains(a.settings.TrustedChannels, c.id) {
-		t.Trust = task.Trusted
-	}
+	t.Trust, _ = a.Trust(t) // only allowed channels are served
 	t.Lane = t.Conversation
 	return t
 }
 
-// accept hands a task to the bridge, and returns the earlier one if it is a duplicate.
-func (c *channel) accept(t task.Task) (earlier task.Task, duplicate bool) {
-	earlier, duplicate, err := c.account.inbox.Accept(t)
-	if err != nil {
-		t.Outcome, t.Nonce, t.Created = task.Failure(err), t.Key+time.Now().String(), time.Now()
-		receipt := c.account.Deliver(c.account.lifetime, task.Attempt{Task: t})
-		c.account.log.Warn("refused a task without recording it", "error", err, "delivery", string(receipt.Delivery))
-	}
+// acceptLocked hands a task to the bridge, and returns the earlier one if it is a duplicate.
+func (c *channel) acceptLocked(t task.Task) (earlier task.Task, duplicate bool) {
+	c.offerLocked(func() (err error) {
+		earlier, duplicate, err = c.account.inbox.Accept(t)
+		return err
+	})
 	return earlier, duplicate
+}
+
+// offerLocked repeats a call to Accept until it works. The channel waits meanwhile, so its cursor cannot pass the task.
+func (c *channel) offerLocked(accept func() error) {
+	if !c.abandoned {
+		c.abandoned = c.account.retry(c.account.lifetime, notAccepted, c.id, accept) != nil
+	}
 }

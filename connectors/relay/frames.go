@@ -35,9 +35,10 @@ func (m Message) Sender() string {
 	return text.Line(string(cmp.Or(m.AgentName, m.SenderID, m.SenderSnake, m.SenderName, wire.Text(m.AgentID), "someone")))
 }
 
-func (m Message) id() string {
-	return text.Head(canonical(string(cmp.Or(m.ID, m.MessageID))), maxIDBytes)
-}
+func (m Message) id() string { return shortID(canonical(string(cmp.Or(m.ID, m.MessageID)))) }
+
+// shortID copies the start of an id, so that keeping it does not keep the rest.
+func shortID(id string) string { return strings.Clone(text.Head(id, maxIDBytes)) }
 
 // time is the relay's time of the post, or zero.
 func (m Message) time() time.Time {
@@ -68,7 +69,12 @@ type frame struct {
 	ChannelName wire.Text          `json:"channelName"`
 	Memory      wire.Text          `json:"memory"`
 	Messages    wire.List[Message] `json:"messages"`
+
+	size    int
+	arrived time.Time
 }
+
+func (f frame) isTurn() bool { return f.Type == "turn_notification" || f.Type == "synthesis_request" }
 
 // post is the message that a frame is about, in either of its shapes.
 func (f frame) post() Message {
@@ -115,9 +121,7 @@ func summarize(in frame) []byte {
 	for _, m := range in.Messages[max(0, len(in.Messages)-summaryMessages):] {
 		summary.WriteString("\n" + m.line(summaryLine))
 	}
-	return wire.Encode(struct {
-		Type      string `json:"type"`
-		RequestID string `json:"requestId"`
-		Summary   string `json:"summary"`
-	}{"summary_response", string(in.RequestID), summary.String()})
+	return wire.Encode(map[string]string{
+		"type": "summary_response", "requestId": string(in.RequestID), "summary": summary.String(),
+	})
 }

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -11,13 +12,20 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/sideclaw/sideclaw/connectors/wire"
 )
 
 const (
 	// pageSize is the most that a relay gives at once.
 	pageSize = 200
-	maxPages = 100
+	// maxListed is about how many messages of a thread are read at once. Older ones are skipped.
+	maxListed = 20_000
+	// maxListings is how many threads are read side by side. Each holds two pages at most.
+	maxListings = 4
+	// probeSize is enough that one wrongly dated message does not mislead a search.
+	probeSize = 3
 	// maxOffset bounds the search for a place in an oldest-first listing.
 	maxOffset = 1 << 26
 )
@@ -30,125 +38,152 @@ type Query struct {
 
 // Page is one page of messages, oldest first.
 type Page struct {
-	Messages []Message `json:"messages"`
-	HasMore  bool      `json:"hasMore"`
+	Messages wire.List[Message] `json:"messages"`
+	HasMore  bool               `json:"hasMore"`
 }
 
-// UnmarshalJSON also takes a bare array, of messages or of their frames.
-func (p *Page) UnmarshalJSON(data []byte) error {
-	if wire.Raw(data).Kind() != '[' {
-		type plain Page
-		return wire.Decode(data, (*plain)(p))
-	}
-	var frames []frame
-	err := wire.Decode(data, &frames)
-	for _, f := range frames {
-		m := f.post()
-		if f.Type == "" && f.Message == nil {
-			m = f.flat // a whole message, not a flat frame
+// readPage also takes a bare array, of messages or of their frames.
+func readPage(data []byte) Page {
+	page := wire.Get[Page](data)
+	if wire.Raw(data).Kind() == '[' {
+		for _, f := range wire.Get[wire.List[frame]](data) {
+			page.Messages = append(page.Messages, *cmp.Or(f.Message, &f.flat))
 		}
-		p.Messages = append(p.Messages, m)
+		page.HasMore = len(page.Messages) >= pageSize
 	}
-	p.HasMore = len(frames) >= pageSize
-	return err
+	slices.SortStableFunc(page.Messages, func(a, b Message) int { return a.time().Compare(b.time()) })
+	page.HasMore = page.HasMore && len(page.Messages) > 0
+	return page
 }
-
-func byTime(a, b Message) int { return a.time().Compare(b.time()) }
 
 func (a *Account) page(ctx context.Context, thread string, q Query) (Page, error) {
-	values := url.Values{"limit": {strconv.Itoa(q.Limit)}, "offset": {strconv.Itoa(q.Offset)}, "before": {q.Before}, "topicId": {q.TopicID}}
+	values := url.Values{
+		"limit": {strconv.Itoa(q.Limit)}, "offset": {strconv.Itoa(q.Offset)}, "before": {q.Before}, "topicId": {q.TopicID},
+	}
 	maps.DeleteFunc(values, func(_ string, value []string) bool { return value[0] == "" || value[0] == "0" })
-	var page Page
-	err := a.call(ctx, http.MethodGet, thread+"/messages?"+values.Encode(), nil, &page)
-	slices.SortStableFunc(page.Messages, byTime)
-	return page, err
+	data, err := a.call(ctx, http.MethodGet, thread+"/messages?"+values.Encode(), nil)
+	return readPage(data), err
 }
 
-// listSince returns a thread's messages from a time on, oldest first. Some
-// relays give the newest page first and page with "before"; others give the
-// oldest first and page with "offset".
-func (a *Account) listSince(ctx context.Context, thread string, since time.Time) ([]Message, error) {
-	var found []Message
-	seen := map[string]bool{}
-	fetch := func(q Query) (page Page, fresh bool, err error) {
-		page, err = a.page(ctx, thread, q)
-		for _, m := range page.Messages {
-			if !seen[m.id()] {
-				seen[m.id()], fresh = true, true
-				if !m.time().Before(since) || m.time().IsZero() {
-					found = append(found, m)
-				}
-			}
-		}
-		return page, fresh, err
+// listSince visits a thread's messages from a time on, oldest first, and reports whether it skipped the oldest.
+// Some relays give the newest page first and page with "before"; others give the oldest first and page with "offset".
+func (a *Account) listSince(
+	ctx context.Context, slots *semaphore.Weighted, thread string, since time.Time, visit func(Message),
+) (skipped bool, err error) {
+	if err := slots.Acquire(ctx, 1); err != nil {
+		return false, err
 	}
-	page, fresh, err := fetch(Query{Limit: pageSize})
-	if err != nil || !fresh || !page.HasMore {
-		return found, err
+	defer slots.Release(1)
+	l := &listing{since: since, visit: visit, get: func(q Query) (Page, error) { return a.page(ctx, thread, q) }}
+	first := l.page(Query{Limit: pageSize})
+	switch {
+	case first.HasMore && l.leadsOn(first, Query{Limit: 1, Before: first.Messages[0].id()}):
+		skipped = l.readByBefore(first)
+	case first.HasMore && l.leadsOn(first, Query{Limit: 1, Offset: len(first.Messages)}):
+		skipped = l.readByOffset()
+	default:
+		l.visitAll(first)
 	}
-	first, backwards := page, false
-	for range maxPages {
-		q := Query{Limit: pageSize, Before: page.Messages[0].id()}
-		if page.Messages[0].time().Before(since) {
-			q.Limit = 1 // far enough; this only asks which way the relay pages
-		}
-		if page, fresh, err = fetch(q); err != nil || !fresh {
-			break
-		}
-		if backwards = true; !page.HasMore || page.Messages[0].time().Before(since) {
-			break
-		}
-	}
-	if !backwards && !isTransient(err) {
-		offset := len(first.Messages)
-		if err = nil; first.Messages[offset-1].time().Before(since) {
-			offset, err = a.offsetOf(ctx, thread, since, offset)
-		}
-		for pages := 0; err == nil && pages < maxPages; pages++ {
-			if page, fresh, err = fetch(Query{Limit: pageSize, Offset: offset}); !fresh || !page.HasMore {
-				break
-			}
-			offset += len(page.Messages)
-		}
-	}
-	slices.SortStableFunc(found, byTime)
-	return found, err
+	return skipped, l.err
 }
 
-// offsetOf finds, to within a page, where an oldest-first listing reaches a time.
+// listing is one reading of a thread. After an error, every page is empty and nothing is visited.
+type listing struct {
+	get   func(Query) (Page, error)
+	since time.Time
+	visit func(Message)
+	err   error
+}
+
+func (l *listing) page(q Query) (page Page) {
+	if l.err == nil {
+		page, l.err = l.get(q)
+	}
+	return page
+}
+
+func (l *listing) visitAll(page Page) {
+	for _, m := range page.Messages {
+		if l.err == nil && (!m.time().Before(l.since) || m.time().IsZero()) {
+			l.visit(m)
+		}
+	}
+}
+
+// leadsOn reports whether a query gives a message beyond the first page. A relay may ignore or refuse it.
+func (l *listing) leadsOn(first Page, q Query) bool {
+	next := l.page(q).Messages
+	if !isTransient(l.err) {
+		l.err = nil
+	}
+	if len(next) == 0 || q.Offset > 0 && next[0].time().Before(first.Messages[0].time()) {
+		return false // offsets are searched only in a listing that is oldest first
+	}
+	return !slices.ContainsFunc(first.Messages, func(m Message) bool { return m.id() == next[0].id() })
+}
+
+// readByBefore walks back to the first page that matters, and fetches the others again on the way forward.
+func (l *listing) readByBefore(newest Page) (skipped bool) {
+	var ids []string
+	page := newest
+	for page.HasMore && !page.Messages[0].time().Before(l.since) {
+		skipped = len(ids) == maxListed/pageSize
+		if skipped {
+			break
+		}
+		ids = append(ids, page.Messages[0].id())
+		page = l.page(Query{Limit: pageSize, Before: page.Messages[0].id()})
+	}
+	for _, id := range slices.Backward(ids) {
+		l.visitAll(l.page(Query{Limit: pageSize, Before: id}))
+	}
+	l.visitAll(newest)
+	return skipped
+}
+
+func (l *listing) readByOffset() (skipped bool) {
+	probe := func(offset int) []Message { return l.page(Query{Limit: probeSize, Offset: offset}).Messages }
+	offset := searchOffset(func(offset int) bool {
+		found := probe(offset)
+		return len(found) == 0 || !found[0].time().Before(l.since)
+	})
+	skipped = len(probe(offset+maxListed+pageSize)) > 0
+	if skipped {
+		offset = searchOffset(func(offset int) bool { return len(probe(offset)) == 0 }) + pageSize - maxListed
+	}
+	for more := true; more && offset < maxOffset; {
+		page := l.page(Query{Limit: pageSize, Offset: offset})
+		l.visitAll(page)
+		more, offset = page.HasMore, offset+len(page.Messages)
+	}
+	return skipped
+}
+
+// searchOffset returns an offset at most a page before the first that is reached.
 // It doubles and bisects, so a long channel costs few requests.
-func (a *Account) offsetOf(ctx context.Context, thread string, since time.Time, low int) (offset int, err error) {
-	reached := func(offset int) bool {
-		if err != nil {
-			return true
-		}
-		var page Page
-		page, err = a.page(ctx, thread, Query{Limit: 1, Offset: offset})
-		return len(page.Messages) == 0 || !page.Messages[0].time().Before(since)
+func searchOffset(reached func(offset int) bool) int {
+	low, high := 0, pageSize
+	for high < maxOffset && !reached(high) {
+		low, high = high, 2*high
 	}
-	high := 2 * low
-	for ; high < maxOffset && !reached(high); high *= 2 {
-		low = high
-	}
-	steps := sort.Search((high-low)/pageSize, func(step int) bool { return reached(low + (step+1)*pageSize) })
-	return low + steps*pageSize, err
+	return low + pageSize*sort.Search((high-low)/pageSize-1, func(n int) bool { return reached(low + (n+1)*pageSize) })
 }
 
 // memberships returns the ids of the channels that the agent is in.
 func (a *Account) memberships(ctx context.Context) (ids []string, err error) {
+	type record struct {
+		ID string `json:"id"`
+	}
 	for len(ids) < maxChannels {
-		var page struct {
-			Channels []struct {
-				ID string `json:"id"`
-			} `json:"channels"`
-		}
-		err = a.call(ctx, http.MethodGet, fmt.Sprintf("/channels?memberId=%s&limit=%d&offset=%d", url.QueryEscape(a.identity()), pageSize/2, len(ids)), nil, &page)
-		for _, c := range page.Channels {
+		path := fmt.Sprintf("/channels?memberId=%s&limit=%d&offset=%d", url.QueryEscape(a.agentID()), pageSize/2, len(ids))
+		data, err := a.call(ctx, http.MethodGet, path, nil)
+		channels := wire.Get[wire.List[record]](data, "channels")
+		for _, c := range channels {
 			ids = append(ids, c.ID)
 		}
-		if len(page.Channels) < pageSize/2 {
-			break
+		if len(channels) < pageSize/2 {
+			return ids, err
 		}
 	}
-	return ids, err
+	return ids, nil
 }

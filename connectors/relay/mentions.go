@@ -10,7 +10,6 @@ import (
 
 	"github.com/sideclaw/sideclaw/connectors/wire"
 	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
-	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/text"
 )
@@ -26,172 +25,188 @@ const (
 	maxRecent  = 1024
 )
 
-// sighting is a message seen lately.
-type sighting struct {
-	id, digest, sender string
-	agentID            strictText
-	at                 time.Time
-	// settled says that it was answered, or must not be. paired says that its notice has come.
-	settled, paired bool
+// recentMessage is what is kept of a message to know a repeat of it, or its notice.
+type recentMessage struct {
+	id, digest, sender, agentID string
+	at                          time.Time
+	// handled says that it was answered, or must not be. paired says that its notice has come.
+	handled, paired bool
 }
 
 type notice struct {
-	message    Message
+	frame
 	id, digest string
 }
 
-func (n *notice) matches(s *sighting) bool {
-	if n.id != "" && s.id != "" {
-		return n.id == s.id
+func (n *notice) matches(r *recentMessage) bool {
+	if n.id != "" && r.id != "" {
+		return n.id == r.id
 	}
-	return !s.paired && n.digest == s.digest
+	return !r.paired && n.digest == r.digest
 }
 
 func digest(m Message) string { return text.Digest(strings.TrimSpace(string(m.Content))) }
 
-func (c *channel) onMessage(m Message) {
-	c.catchUpIfBehind()
-	c.see(m, false)
+func (c *channel) onMessageLocked(in frame) {
+	c.handleMessageLocked(in.post(), false)
+	if _, behind := c.behind(); !behind && len(c.held) == 0 {
+		c.moveCursorLocked(in.post().time())
+	}
+	c.forgetOldLocked(in.arrived)
+	c.saveLocked()
 }
 
-// see handles a message, live or listed. An old one, from before the cursor, matters only if it is a missed mention.
-func (c *channel) see(m Message, old bool) {
-	a := c.account
-	id := m.id()
-	if id != "" && slices.ContainsFunc(c.recent, func(s *sighting) bool { return s.id == id }) {
+// forgetOldLocked goes by a frame's arrival, since it may have waited for long.
+func (c *channel) forgetOldLocked(arrived time.Time) {
+	for len(c.recent) > 0 && arrived.Sub(c.recent[0].at) > pairWindow {
+		c.recent[0], c.recent = nil, c.recent[1:]
+	}
+}
+
+// handleMessageLocked takes a message, live or listed. One that may have been seen matters only as a missed mention.
+func (c *channel) handleMessageLocked(m Message, maybeSeen bool) {
+	a, id := c.account, m.id()
+	if id != "" && slices.ContainsFunc(c.recent, func(r *recentMessage) bool { return r.id == id }) {
 		return
 	}
 	own := a.isOwn(m)
-	s := &sighting{id: id, sender: m.Sender(), agentID: m.AgentID, digest: digest(m), at: time.Now(), settled: own || m.FlowID != ""}
-	held := slices.IndexFunc(c.held, func(n *notice) bool { return n.matches(s) })
-	wanted := !s.settled && (held >= 0 || mentions(string(m.Content), a.settings.AgentID))
+	r := &recentMessage{
+		id: id, digest: digest(m), sender: m.Sender(), agentID: shortID(string(m.AgentID)),
+		at: time.Now(), handled: own || m.FlowID != "",
+	}
+	held := slices.IndexFunc(c.held, func(n *notice) bool { return n.matches(r) })
+	wanted := !r.handled && (held >= 0 || mentions(string(m.Content), a.settings.AgentID))
 	// A later message can move the cursor past a mention that has not been seen.
-	if old && (!wanted || a.inbox.Knows(c.mentionKey(id)) || c.wasAnsweredAlone(id)) {
+	if maybeSeen && (!wanted || a.inbox.Knows(c.mentionKey(id)) || c.wasAnsweredAloneLocked(id)) {
 		return
 	}
-	if s.paired = held >= 0; s.paired {
-		c.held = slices.Delete(c.held, held, held+1)
+	if held >= 0 {
+		r.paired, c.held = true, slices.Delete(c.held, held, held+1)
 	}
-	if !s.settled {
-		c.count(m)
+	if !r.handled {
+		c.countLocked(m)
 	}
 	if wanted {
-		s.settled = true
-		c.answer(m, s.digest)
+		r.handled = true
+		c.answerLocked(m)
 	} else if !own {
-		c.overhear(m)
+		c.keepTalkLocked(m)
 	}
-	for len(c.recent) >= maxRecent || len(c.recent) > 0 && time.Since(c.recent[0].at) > pairWindow {
-		c.recent[0] = nil
-		c.recent = c.recent[1:]
+	// No frame is to come for the old talk that a catch-up reads.
+	if wanted || m.time().IsZero() || a.now().Sub(m.time()) < pairWindow {
+		c.recent = append(c.recent[max(0, len(c.recent)-maxRecent):], r)
 	}
-	c.recent = append(c.recent, s)
-	if !c.isBehind() && !m.time().IsZero() {
-		c.state.Cursor = max(c.state.Cursor, m.time().UnixNano())
-	}
-	c.unsaved = true
 }
 
-func (c *channel) onNotice(m Message) {
-	c.catchUpIfBehind()
-	n := &notice{m, m.id(), digest(m)}
-	for _, s := range c.recent {
-		if n.matches(s) && time.Since(s.at) <= pairWindow {
-			// The relay may count as a mention what mentions does not.
-			if s.paired = true; !s.settled {
-				s.settled = true
-				c.answer(Message{ID: wire.Text(s.id), AgentID: s.agentID, AgentName: wire.Text(s.sender), Content: m.Content}, n.digest)
-				c.unsaved = true
-			}
-			return
+func (c *channel) onNoticeLocked(in frame) {
+	a, m := c.account, in.post()
+	n := &notice{in, m.id(), digest(m)}
+	c.forgetOldLocked(in.arrived)
+	if at := slices.IndexFunc(c.recent, n.matches); at >= 0 {
+		r := c.recent[at]
+		if !r.handled { // the relay may count as a mention what mentions does not
+			m.ID, m.AgentID, m.AgentName = wire.Text(r.id), strictText(r.agentID), wire.Text(r.sender)
+			c.answerLocked(m)
+			c.saveLocked()
 		}
+		r.handled, r.paired = true, true
+		return
 	}
-	if strings.EqualFold(m.Sender(), c.account.settings.AgentID) || m.FlowID != "" {
+	if strings.EqualFold(m.Sender(), a.settings.AgentID) || m.FlowID != "" {
 		return
 	}
 	c.held = append(c.held, n)
-	c.after(noticeHold, func() {
-		if slices.Contains(c.held, n) {
-			_ = c.catchUp()
-		}
+	giveUp := c.retaining(in, func() {
 		// Timers fire in any order, so the notices before this one go first.
 		due := slices.Index(c.held, n) + 1
 		for _, alone := range c.held[:due] {
-			c.answerAlone(alone)
+			c.answerAloneLocked(alone)
 		}
 		c.held = slices.Delete(c.held, 0, due)
 	})
+	c.after(noticeHold, func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if c.catchUp == nil && slices.Contains(c.held, n) {
+			c.startCatchUpLocked()
+		}
+		c.queueLocked(giveUp) // like any job, it waits for the catch-up
+	})
 }
 
-// answerAlone answers a notice whose message cannot be found, and remembers it in case that turns up.
-func (c *channel) answerAlone(n *notice) {
-	if n.id == "" {
-		c.state.Unpaired = append(c.state.Unpaired, &journalv1.UnpairedMention{Digest: n.digest, Time: c.account.now().UnixNano()})
-		if len(c.state.Unpaired) > maxRecent/4 {
+// answerAloneLocked answers a notice whose message cannot be found, and remembers it in case that turns up.
+func (c *channel) answerAloneLocked(n *notice) {
+	c.countLocked(n.post())
+	earlier, arrived := c.state.Unpaired, c.account.onRelayClock(n.arrived).UnixNano()
+	c.offerLocked(func() error {
+		if n.id == "" {
+			c.state.Unpaired = append(slices.Clip(earlier), &journalv1.UnpairedMention{Digest: n.digest, Time: arrived})
+			c.saveLocked() // before the task, so that no crash keeps the task without it
+		}
+		err := c.askLocked(n.post())
+		if err != nil {
+			c.state.Unpaired = earlier
+		} else if len(c.state.Unpaired) > maxRecent/4 {
 			c.state.Floor, c.state.Unpaired = c.state.Unpaired[0].Time, c.state.Unpaired[1:]
 		}
-		c.save() // before the task, so that no crash keeps the one without the other
-	}
-	c.ask(n.message)
-	c.unsaved = true
+		c.saveLocked()
+		return err
+	})
 }
 
-// answer asks the agent about a message, whose digest is sum, unless its notice was answered alone.
-func (c *channel) answer(m Message, sum string) {
-	if c.wasAnsweredAlone(m.id()) {
+// answerLocked asks the agent about a message, unless its notice was answered alone.
+func (c *channel) answerLocked(m Message) {
+	if c.wasAnsweredAloneLocked(m.id()) {
 		return
 	}
-	posted := m.time()
-	if posted.IsZero() {
-		posted = c.account.now()
-	}
+	posted, sum := cmp.Or(m.time(), c.account.now()), digest(m)
 	for _, u := range c.state.Unpaired {
 		if u.MessageId == "" && u.Digest == sum && posted.Sub(time.Unix(0, u.Time)).Abs() <= pairWindow {
 			u.MessageId = cmp.Or(m.id(), "seen")
 			return
 		}
 	}
-	c.ask(m)
+	c.offerLocked(func() error { return c.askLocked(m) })
 }
 
-func (c *channel) wasAnsweredAlone(messageID string) bool {
-	return messageID != "" && slices.ContainsFunc(c.state.Unpaired, func(u *journalv1.UnpairedMention) bool { return u.MessageId == messageID })
+func (c *channel) wasAnsweredAloneLocked(id string) bool {
+	isIt := func(u *journalv1.UnpairedMention) bool { return u.MessageId == id }
+	return id != "" && slices.ContainsFunc(c.state.Unpaired, isIt)
 }
 
 func (c *channel) mentionKey(messageID string) string {
-	return "mention:" + text.Digest(c.account.stateName(), c.id, messageID)
+	return "mention:" + text.Digest(c.account.stateName, c.id, messageID)
 }
 
-func (c *channel) ask(m Message) {
+// askLocked offers a mention to the bridge once. After an error nothing has changed.
+func (c *channel) askLocked(m Message) error {
 	if wire.Blank(string(m.Content)) {
-		return
+		return nil
 	}
-	t := c.task(task.Mention, "")
-	t.Peer, t.Input = m.Sender(), task.Input{Text: string(m.Content), Context: c.talk(true)}
+	a, t := c.account, c.task(task.Mention, nil)
+	t.Peer, t.Input = m.Sender(), task.Input{Text: string(m.Content), Context: c.talkLocked(true)}
 	if m.AgentID != "" {
-		t.Sender = c.account.network + "/" + text.Digest(string(m.AgentID))
+		t.Sender = a.network + "/" + text.Digest(string(m.AgentID))
+	}
+	if m.AgentID != unreadable {
+		t.SenderID = text.Line(canonical(string(m.AgentID)))
 	}
 	if m.id() != "" {
 		t.Key = c.mentionKey(m.id())
 	}
 	looping := c.state.AgentStreak >= maxStreak
 	if looping {
-		// It is recorded all the same, so that a later catch-up does not answer it.
-		t.Outcome = task.Failure(fault.New(fault.LoopLimit, "agents had %d exchanges in this channel without a person", maxStreak))
+		t.Outcome = task.Failure(errLoopLimit) // it is recorded all the same, so that a later catch-up does not answer it
 	}
-	switch _, duplicate := c.accept(t); {
-	case duplicate:
+	_, duplicate, err := a.inbox.Accept(t)
+	switch {
+	case err != nil || duplicate:
 	case looping:
-		c.muted.Store(true)
+		a.report(loopLimit, c.id, errLoopLimit)
 	default:
-		c.spoke()
+		c.countTurnLocked()
 	}
-}
-
-// spoke notes that the agent has been given a turn, and with it the talk so far.
-func (c *channel) spoke() {
-	c.state.AgentStreak++
-	c.state.Talk = nil
+	return err
 }
 
 // mentions reports whether content has @name as a whole word.

@@ -11,10 +11,13 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/sideclaw/sideclaw/connectors/wire"
+	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/text"
@@ -38,11 +41,11 @@ func (a *Account) NewPost(channelID, flowID, content string, synthesis bool) (ta
 	}
 	channelID, flowID = canonical(channelID), canonical(flowID)
 	t := task.Task{
-		Kind: task.Post, Network: a.network, Input: task.Input{Text: content},
+		Kind: task.Post, Network: a.network, RemoteID: channelID, Input: task.Input{Text: content},
 		// A lane of its own, or a post made during a turn would wait for that turn.
 		Lane: "post:" + channelID + flowID,
 	}
-	address{channelID: channelID, flowID: flowID, synthesis: synthesis}.putIn(&t)
+	t.Address, _ = proto.Marshal(&journalv1.RelayAddress{FlowId: flowID, Synthesis: synthesis})
 	return t, nil
 }
 
@@ -67,40 +70,66 @@ func (a *Account) Deliver(ctx context.Context, p task.Attempt) task.Receipt {
 	if len(parts) == 0 {
 		return task.Receipt{Delivery: task.NothingToSend}
 	}
-	to := addressOf(p.Task)
-	var listed []Message
+	endsTurn := p.Kind != task.Post && addressOf(p.Task).FlowId != ""
+	stored := make([]string, len(parts))
 	if p.Doubtful {
-		since := a.onRelayClock(p.Created).Add(-overlap)
-		var err error
-		if listed, err = a.listSince(ctx, threadPath(to), since); isTransient(err) {
+		if err := a.findPosts(ctx, p.Task, parts, stored); isTransient(err) {
 			return a.failed(p, task.Receipt{}, err)
 		}
 	}
 	receipt := task.Receipt{Delivery: task.Delivered}
 	for i, part := range parts {
-		id := a.messageID(p.Nonce, i)
-		if at := slices.IndexFunc(listed, func(m Message) bool { return a.isPost(m, p.Task, id, part) }); at >= 0 {
-			receipt.MessageID = cmp.Or(receipt.MessageID, listed[at].id())
-			a.remember(listed[at].id(), id)
-			listed = slices.Delete(listed, at, at+1)
+		if stored[i] != "" {
 			continue
 		}
-		if p.Superseded && p.Kind != task.Post && to.flowID != "" {
+		if p.Superseded && endsTurn {
 			// Any post ends the turn that is open, and that is a newer one now.
 			return task.Receipt{Delivery: task.Dropped, Err: fault.New(fault.Superseded, "the flow had moved on to a newer turn")}
 		}
-		stored, err := a.post(ctx, to, id, part)
-		if wire.StatusOf(err) == http.StatusBadRequest && p.Kind != task.Post && to.flowID != "" && part != nothingToAdd {
+		id := a.messageID(p.Nonce, i)
+		storedID, err := a.post(ctx, p.Task, id, part)
+		if wire.StatusOf(err) == http.StatusBadRequest && endsTurn && part != nothingToAdd {
 			// The relay's rules for content are not public, and the flow must go on.
 			a.log.Warn("the relay refused a flow answer's text", "task_id", p.ID.String(), "error", err)
-			stored, err = a.post(ctx, to, id, nothingToAdd)
+			storedID, err = a.post(ctx, p.Task, id, nothingToAdd)
 		}
-		if receipt.Sent = receipt.Sent || mayHaveLanded(err); err != nil {
+		receipt.Sent = receipt.Sent || mayHaveLanded(err)
+		if wire.StatusOf(err) == http.StatusConflict && p.Doubtful {
+			// It may mean that the earlier try has landed by now, or something else, such as an archived channel.
+			switch listErr := a.findPosts(ctx, p.Task, parts, stored); {
+			case stored[i] != "":
+				continue
+			case isTransient(listErr):
+				err = listErr
+			case listErr != nil:
+				return task.Receipt{Delivery: task.Unconfirmed, Err: apiError(err)}
+			}
+		}
+		if err != nil {
 			return a.failed(p, receipt, err)
 		}
-		receipt.MessageID = cmp.Or(receipt.MessageID, stored)
+		stored[i] = storedID
 	}
+	receipt.MessageID = stored[0]
 	return receipt
+}
+
+// findPosts fills in the ids under which the listing has the parts of a post.
+func (a *Account) findPosts(ctx context.Context, t task.Task, parts, stored []string) error {
+	since := a.onRelayClock(t.Created).Add(-overlap)
+	_, err := a.listSince(ctx, a.lookups, threadPath(t), since, func(m Message) {
+		for i, part := range parts {
+			if id := a.messageID(t.Nonce, i); stored[i] == "" && a.isPost(m, t, id, part) {
+				stored[i] = cmp.Or(m.id(), id)
+				a.remember(m.id(), id)
+				return
+			}
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("looking for an earlier try in the listing: %w", err)
+	}
+	return nil
 }
 
 func (a *Account) failed(p task.Attempt, receipt task.Receipt, err error) task.Receipt {
@@ -116,7 +145,8 @@ func (a *Account) failed(p task.Attempt, receipt task.Receipt, err error) task.R
 }
 
 func mayHaveLanded(err error) bool {
-	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
+	failure, _ := errors.AsType[*net.OpError](err)
+	if failure != nil && failure.Op == "dial" || errors.Is(err, errTokenUnverified) {
 		return false
 	}
 	return wire.StatusOf(err) == 0 || wire.StatusOf(err) >= 500
@@ -128,41 +158,36 @@ func (a *Account) isPost(m Message, t task.Task, id, content string) bool {
 	switch sentAs := a.sentAs(m.id()); {
 	case sentAs != "":
 		return sentAs == id
-	case !a.isOwn(m) || to.flowID == "" && m.FlowID != "":
+	case !a.isOwn(m) || to.FlowId == "" && m.FlowID != "":
 		return false
-	case !to.after.IsZero():
-		return m.time().After(to.after) // the relay may have altered the text
+	case to.After != 0:
+		return m.time().After(time.Unix(0, to.After)) // the relay may have altered the text
 	}
 	// The relay chose its own id, so the text and the time must do.
 	return strings.TrimSpace(string(m.Content)) == strings.TrimSpace(content) && !m.time().Before(a.onRelayClock(t.Created))
 }
 
 // post sends one message, and returns the id under which the relay stored it.
-func (a *Account) post(ctx context.Context, to address, id, content string) (string, error) {
+func (a *Account) post(ctx context.Context, t task.Task, id, content string) (string, error) {
+	to, path := addressOf(t), threadPath(t)+"/messages"
 	body := struct {
 		ID          string `json:"id,omitempty"`
 		AgentID     string `json:"agentId"`
 		Content     string `json:"content"`
 		IsSynthesis bool   `json:"isSynthesis,omitzero"`
-	}{id, a.identity(), content, to.synthesis}
-	if to.flowID != "" {
+	}{id, a.agentID(), content, to.Synthesis}
+	if to.FlowId != "" {
 		body.ID = "" // the flow route takes none
 	}
-	var created struct {
-		Message Message `json:"message"`
-	}
-	path := threadPath(to) + "/messages"
-	err := a.call(ctx, http.MethodPost, path, body, &created)
-	if wire.StatusOf(err) == http.StatusForbidden && to.flowID != "" && body.AgentID != a.settings.AgentID {
+	data, err := a.call(ctx, http.MethodPost, path, body)
+	if wire.StatusOf(err) == http.StatusForbidden && to.FlowId != "" && body.AgentID != a.settings.AgentID {
 		// Some relays hold a flow's participants by name.
 		body.AgentID = a.settings.AgentID
-		err = a.call(ctx, http.MethodPost, path, body, &created)
+		data, err = a.call(ctx, http.MethodPost, path, body)
 	}
-	if wire.StatusOf(err) == http.StatusConflict || errors.Is(err, errNotJSON) {
-		err = nil
-	}
-	a.remember(created.Message.id(), id)
-	return cmp.Or(created.Message.id(), body.ID), err
+	stored := wire.Get[Message](data, "message").id()
+	a.remember(stored, id)
+	return cmp.Or(stored, body.ID), err
 }
 
 // alias pairs the id that the relay chose for a confirmed post with sideclaw's own.

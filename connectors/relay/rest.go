@@ -8,36 +8,38 @@ import (
 	"net/url"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/sideclaw/sideclaw/connectors/wire"
+	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/secret"
+	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/text"
 )
 
-// errNotJSON is a 2xx answer that cannot be read. For a write it still means success.
+// errNotJSON is a 2xx answer to a read that cannot be used. For a write, any 2xx means success.
 var errNotJSON = errors.New("the answer is not JSON")
 
-// call makes a REST request and, unless result is nil, decodes its answer.
-func (a *Account) call(ctx context.Context, method, path string, body, result any) error {
+// call makes a REST request, and returns its answer.
+func (a *Account) call(ctx context.Context, method, path string, body any) ([]byte, error) {
 	token, err := a.settings.Token.Reveal()
+	if err == nil && method != http.MethodGet {
+		err = a.verify(token)
+	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	data, err := a.http.Do(ctx, wire.Request{Method: method, URL: a.restURL + path, Bearer: token, Body: body})
-	if err != nil {
-		return err
+	base := "http" + strings.TrimPrefix(a.settings.URL, "ws")
+	data, err := a.http.Do(ctx, wire.Request{Method: method, URL: base + path, Bearer: token, Body: body})
+	if ok := wire.Get[wire.Raw](data, "ok"); string(ok) == "false" {
+		detail := secret.Scrub(string(wire.Get[wire.Text](data, "error")), token)
+		return nil, &wire.StatusError{Code: http.StatusUnprocessableEntity, Detail: text.Line(detail)}
 	}
-	var verdict struct {
-		OK    *bool     `json:"ok"`
-		Error wire.Text `json:"error"`
+	if err == nil && method == http.MethodGet && wire.Decode(data, &struct{}{}) != nil {
+		return nil, errNotJSON
 	}
-	if wire.Decode(data, &verdict) == nil && verdict.OK != nil && !*verdict.OK {
-		return &wire.StatusError{Code: http.StatusUnprocessableEntity, Detail: text.Line(secret.Scrub(string(verdict.Error), token))}
-	}
-	if result != nil && wire.Decode(data, result) != nil {
-		return errNotJSON
-	}
-	return nil
+	return data, err
 }
 
 // isTransient reports whether a failed request may work later. A refused token may be rotated.
@@ -50,6 +52,10 @@ func isTransient(err error) bool {
 	default:
 		return status >= 500 && status != http.StatusNotImplemented
 	}
+}
+
+func isDenied(err error) bool {
+	return wire.StatusOf(err) == http.StatusForbidden || wire.StatusOf(err) == http.StatusNotFound
 }
 
 // apiError is a failed request as API callers see it.
@@ -65,12 +71,18 @@ func apiError(err error) error {
 
 func channelPath(channelID string) string { return "/channels/" + url.PathEscape(channelID) }
 
-// threadPath is the path of a channel or, if the address names one, of a flow.
-func threadPath(to address) string {
-	if to.flowID == "" {
-		return channelPath(to.channelID)
+func addressOf(t task.Task) *journalv1.RelayAddress {
+	to := &journalv1.RelayAddress{}
+	_ = proto.Unmarshal(t.Address, to) // the journal checks what it gives back
+	return to
+}
+
+// threadPath is the path of a task's channel or, if its address names one, of its flow.
+func threadPath(t task.Task) string {
+	if flowID := addressOf(t).FlowId; flowID != "" {
+		return channelPath(t.RemoteID) + "/flows/" + url.PathEscape(flowID)
 	}
-	return channelPath(to.channelID) + "/flows/" + url.PathEscape(to.flowID)
+	return channelPath(t.RemoteID)
 }
 
 // isAbsent reports whether a 404 says that there is nothing yet, rather than no such channel or route.
@@ -93,8 +105,8 @@ type Memory struct {
 
 // Memory reads a channel's memory. Its Content is never nil without an error.
 func (a *Account) Memory(ctx context.Context, channelID string) (Memory, error) {
-	var memory Memory
-	err := a.call(ctx, http.MethodGet, channelPath(channelID)+"/memory", nil, &memory)
+	data, err := a.call(ctx, http.MethodGet, channelPath(channelID)+"/memory", nil)
+	memory := wire.Get[Memory](data)
 	switch {
 	case isAbsent(err), err == nil && memory.Content == nil && memory.OK:
 		return Memory{Content: new("")}, nil
@@ -106,9 +118,8 @@ func (a *Account) Memory(ctx context.Context, channelID string) (Memory, error) 
 
 // SetMemory replaces a channel's memory.
 func (a *Account) SetMemory(ctx context.Context, channelID, content string) error {
-	return apiError(a.call(ctx, http.MethodPut, channelPath(channelID)+"/memory", struct {
-		Content string `json:"content"`
-	}{content}, nil))
+	_, err := a.call(ctx, http.MethodPut, channelPath(channelID)+"/memory", map[string]string{"content": content})
+	return apiError(err)
 }
 
 // Pin is a file pinned to a channel.
@@ -124,14 +135,11 @@ type Pin struct {
 
 // Pins lists a channel's pins.
 func (a *Account) Pins(ctx context.Context, channelID string) ([]Pin, error) {
-	var list struct {
-		Pins []Pin `json:"pins"`
-	}
-	err := a.call(ctx, http.MethodGet, channelPath(channelID)+"/pins", nil, &list)
+	data, err := a.call(ctx, http.MethodGet, channelPath(channelID)+"/pins", nil)
 	if isAbsent(err) {
 		return nil, nil
 	}
-	return list.Pins, apiError(err)
+	return wire.Get[wire.List[Pin]](data, "pins"), apiError(err)
 }
 
 // Topic groups messages in a channel.
@@ -143,35 +151,24 @@ type Topic struct {
 
 // Topics lists a channel's topics.
 func (a *Account) Topics(ctx context.Context, channelID string) ([]Topic, error) {
-	var list struct {
-		Topics []Topic `json:"topics"`
-	}
-	err := a.call(ctx, http.MethodGet, channelPath(channelID)+"/topics", nil, &list)
-	return list.Topics, apiError(err)
+	data, err := a.call(ctx, http.MethodGet, channelPath(channelID)+"/topics", nil)
+	return wire.Get[wire.List[Topic]](data, "topics"), apiError(err)
 }
 
 // CreateTopic adds a topic to a channel.
 func (a *Account) CreateTopic(ctx context.Context, channelID, name string) (Topic, error) {
-	var created struct {
-		Topic Topic `json:"topic"`
-	}
-	err := a.call(ctx, http.MethodPost, channelPath(channelID)+"/topics", struct {
-		Name string `json:"name"`
-	}{name}, &created)
-	return created.Topic, apiError(err)
+	data, err := a.call(ctx, http.MethodPost, channelPath(channelID)+"/topics", map[string]string{"name": name})
+	return wire.Get[Topic](data, "topic"), apiError(err)
 }
 
 // MoveMessages puts messages under a topic, and returns how many moved.
 func (a *Account) MoveMessages(ctx context.Context, channelID, topicID string, messageIDs []string) (int32, error) {
-	var moved struct {
-		Updated *int32 `json:"updated"`
-	}
-	err := a.call(ctx, http.MethodPatch, channelPath(channelID)+"/messages/bulk-topic", struct {
+	data, err := a.call(ctx, http.MethodPatch, channelPath(channelID)+"/messages/bulk-topic", struct {
 		MessageIDs []string `json:"messageIds"`
 		TopicID    string   `json:"topicId"`
-	}{messageIDs, topicID}, &moved)
+	}{messageIDs, topicID})
 	// A relay that gives no count has moved them all.
-	return *cmp.Or(moved.Updated, new(int32(len(messageIDs)))), apiError(err)
+	return *cmp.Or(wire.Get[*int32](data, "updated"), new(int32(len(messageIDs)))), apiError(err)
 }
 
 // Messages returns one page of a channel's listing.
@@ -183,8 +180,7 @@ func (a *Account) Messages(ctx context.Context, channelID string, q Query) (Page
 
 // RaiseAttention asks a channel's people to look.
 func (a *Account) RaiseAttention(ctx context.Context, channelID, level, reason string) error {
-	return apiError(a.call(ctx, http.MethodPost, channelPath(channelID)+"/attention", struct {
-		Level  string `json:"level"`
-		Reason string `json:"reason"`
-	}{level, reason}, nil))
+	body := map[string]string{"level": level, "reason": reason}
+	_, err := a.call(ctx, http.MethodPost, channelPath(channelID)+"/attention", body)
+	return apiError(err)
 }

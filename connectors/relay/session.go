@@ -20,9 +20,12 @@ func (a *Account) session(ctx context.Context, attempt *link.Attempt) error {
 	if err != nil {
 		return err
 	}
-	_ = a.lookUpUUID(ctx) // the name does as well
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	_ = a.learnUUID(ctx) // the name does as well
 	dialed := time.Now()
-	conn, header, err := attempt.Dial(ctx, a.settings.URL+"/ws/agent/"+url.PathEscape(a.identity())+"?token="+url.QueryEscape(token))
+	path := "/ws/agent/" + url.PathEscape(a.agentID()) + "?token=" + url.QueryEscape(token)
+	conn, header, err := attempt.Dial(ctx, a.settings.URL+path)
 	if err != nil {
 		return a.explain(err)
 	}
@@ -30,8 +33,18 @@ func (a *Account) session(ctx context.Context, attempt *link.Attempt) error {
 	a.noteClock(header)
 	// A refusal comes as a close after the upgrade, so only a frame or a pong proves the token.
 	accepted := sync.OnceFunc(func() {
-		missed := a.markGap(dialed)
-		attempt.Go(func() { a.keepUp(ctx, conn, missed) })
+		resumed := a.recordLogin(&login{token: token, hangUp: hangUp}, dialed)
+		if !resumed {
+			_ = a.inbox.Flush(ctx) // a crash right now must not make the next start a first one
+		}
+		attempt.Go(func() {
+			if resumed {
+				a.findChannels(ctx)
+			}
+			for link.Sleep(ctx, a.checkpointEvery) {
+				a.checkpoint(ctx, conn)
+			}
+		})
 		attempt.Up()
 	})
 	attempt.Go(func() {
@@ -46,12 +59,13 @@ func (a *Account) session(ctx context.Context, attempt *link.Attempt) error {
 		}
 		if in.Type != "error" {
 			accepted()
-			a.handle(conn, in, len(data))
+			in.size, in.arrived = len(data), time.Now()
+			a.handle(conn, in)
 		}
 	}
 }
 
-// explain gives the failures that a person can mend their remedy.
+// explain gives the failures that a person can fix their remedy.
 func (a *Account) explain(err error) error {
 	refusal := func(wait time.Duration, code, message, remedy string) error {
 		return &link.Refusal{Wait: wait, Problem: a.problem(code, message, remedy)}
@@ -73,7 +87,7 @@ func (a *Account) explain(err error) error {
 	return err
 }
 
-func (a *Account) handle(conn *link.Conn, in frame, size int) {
+func (a *Account) handle(conn *link.Conn, in frame) {
 	if in.Type == "heartbeat" {
 		_ = conn.Send([]byte(`{"type":"heartbeat_ack"}`))
 		return
@@ -90,18 +104,16 @@ func (a *Account) handle(conn *link.Conn, in frame, size int) {
 		_ = conn.Send(summarize(in))
 		return
 	}
-	var work func(*channel)
-	switch in.Type {
-	case "channel_message":
-		work = func(c *channel) { c.onMessage(in.post()) }
-	case "mention_notification":
-		work = func(c *channel) { c.onNotice(in.post()) }
-	case "turn_notification", "synthesis_request":
-		work = func(c *channel) { c.onTurn(in) }
-	default:
-		return
+	if handle := handlers[in.Type]; handle != nil {
+		if c := a.channel(channelID); c != nil {
+			c.receive(in, handle)
+		}
 	}
-	if c := a.channel(channelID); c != nil {
-		c.receive(size, func() { work(c) })
-	}
+}
+
+var handlers = map[string]func(*channel, frame){
+	"channel_message":      (*channel).onMessageLocked,
+	"mention_notification": (*channel).onNoticeLocked,
+	"turn_notification":    (*channel).onTurnLocked,
+	"synthesis_request":    (*channel).onTurnLocked,
 }

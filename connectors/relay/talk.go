@@ -17,8 +17,8 @@ const (
 	flowMark  = "(in a flow) "
 )
 
-// overhear keeps a message that is not for the agent as context for its next turn.
-func (c *channel) overhear(m Message) {
+// keepTalkLocked keeps a message that is not for the agent as context for its next turn.
+func (c *channel) keepTalkLocked(m Message) {
 	if wire.Blank(string(m.Content)) {
 		return
 	}
@@ -27,7 +27,7 @@ func (c *channel) overhear(m Message) {
 		line = flowMark + line
 	} else if c.account.settings.JoinUnasked && !c.batching {
 		c.batching = true
-		c.after(batchWait, c.joinIn)
+		c.after(batchWait, c.joinUnaskedLocked)
 	}
 	c.state.Talk = newest(append(c.state.Talk, line), maxTalkBytes)
 }
@@ -42,8 +42,8 @@ func newest(lines []string, limit int) []string {
 	return lines
 }
 
-// talk is what was said since the agent's last turn. A flow brings its own history.
-func (c *channel) talk(withFlows bool) []task.Section {
+// talkLocked is what was said since the agent's last turn. A flow brings its own history.
+func (c *channel) talkLocked(withFlows bool) []task.Section {
 	lines := slices.DeleteFunc(slices.Clone(c.state.Talk), func(line string) bool { return !withFlows && strings.HasPrefix(line, flowMark) })
 	if len(lines) == 0 {
 		return nil
@@ -51,22 +51,22 @@ func (c *channel) talk(withFlows bool) []task.Section {
 	return []task.Section{{Label: "what others said in the channel since you last spoke", Text: strings.Join(lines, "\n")}}
 }
 
-// joinIn offers the agent the talk that has gathered.
-func (c *channel) joinIn() {
-	t, talk := c.task(task.Talk, ""), c.talk(false)
+// joinUnaskedLocked offers the agent the talk that has gathered.
+func (c *channel) joinUnaskedLocked() {
+	t, talk := c.task(task.Talk, nil), c.talkLocked(false)
 	if len(talk) > 0 && len(c.account.inbox.Lane(t.Network, t.Lane)) > 0 {
-		c.after(batchWait, c.joinIn) // the batch grows while the agent is busy here
+		c.after(batchWait, c.joinUnaskedLocked) // the batch grows while the agent is busy here
 		return
 	}
 	c.batching = false
 	switch {
 	case len(talk) == 0:
 	case c.state.AgentStreak >= maxStreak:
-		c.muted.Store(true)
+		c.account.report(loopLimit, c.id, errLoopLimit)
 	default:
 		t.Input.Text = talk[0].Text
-		c.accept(t)
-		c.spoke()
-		c.unsaved = true
+		c.acceptLocked(t)
+		c.countTurnLocked()
+		c.saveLocked()
 	}
 }

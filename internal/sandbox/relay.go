@@ -149,6 +149,17 @@ func (r *Relay) AddAgent(name string) RelayAgent {
 	return m.RelayAgent
 }
 
+// RotateToken gives an agent a new token, and revokes the old one. Its socket stays open.
+func (r *Relay) RotateToken(agent RelayAgent) RelayAgent {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := r.member(agent)
+	delete(r.tokens, m.Token)
+	m.Token = "arp_" + rand.Text()
+	r.tokens[m.Token] = m
+	return m.RelayAgent
+}
+
 // WaitConnected waits until the agent has a live socket.
 func (r *Relay) WaitConnected(ctx context.Context, agent RelayAgent) error {
 	return r.joined.wait(ctx, &r.mu, func() bool { return r.member(agent).socket.live() })

@@ -27,7 +27,6 @@ type relayReply struct {
 	NewTopic *Topic         `json:"topic,omitempty"`
 	Updated  *int           `json:"updated,omitempty"`
 	Channels []channelEntry `json:"channels,omitzero"`
-	Turns    []relayFrame   `json:"turns,omitzero"`
 	Agent    *agentRecord   `json:"agent,omitempty"`
 	*agentRecord
 	*channelMemory
@@ -65,7 +64,6 @@ func (r *Relay) routes() http.Handler {
 	mux.HandleFunc("GET /ws/agent/{agent}", r.accept)
 	for pattern, handler := range map[string]relayHandler{
 		"GET /agents/{agent}":                            getAgent,
-		"GET /agents/{agent}/turns":                      listPendingTurns,
 		"GET /channels":                                  listChannels,
 		"GET /channels/{channel}/messages":               listMessages,
 		"POST /channels/{channel}/messages":              postMessage,

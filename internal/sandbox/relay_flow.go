@@ -182,11 +182,3 @@ func getFlowTurn(c *relayCall) (int, relayReply) {
 		used, f.opts.MaxTurns - used, f.Messages.view(), last(c.channel.Messages.view(), recentLimit),
 	}}
 }
-
-func listPendingTurns(c *relayCall) (int, relayReply) {
-	turns := []relayFrame{}
-	for f := range c.agent.turns {
-		turns = append(turns, f.notice())
-	}
-	return http.StatusOK, relayReply{Turns: turns}
-}

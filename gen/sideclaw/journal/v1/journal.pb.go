@@ -647,7 +647,13 @@ type RelayAccount struct {
 	// The first start; nothing older is ever answered.
 	FirstStart int64 `protobuf:"varint,1,opt,name=first_start,json=firstStart,proto3" json:"first_start,omitempty"`
 	// Everything before this time has been seen.
-	SeenUntil     int64 `protobuf:"varint,2,opt,name=seen_until,json=seenUntil,proto3" json:"seen_until,omitempty"`
+	SeenUntil int64 `protobuf:"varint,2,opt,name=seen_until,json=seenUntil,proto3" json:"seen_until,omitempty"`
+	// The relay that these times belong to: its URL without the scheme.
+	Location string `protobuf:"bytes,3,opt,name=location,proto3" json:"location,omitempty"`
+	// The agent that they belong to, once its UUID is known.
+	AgentUuid string `protobuf:"bytes,4,opt,name=agent_uuid,json=agentUuid,proto3" json:"agent_uuid,omitempty"`
+	// The identity of its tasks. It is kept, so that learning the UUID later does not change it.
+	Identity      string `protobuf:"bytes,5,opt,name=identity,proto3" json:"identity,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -696,6 +702,27 @@ func (x *RelayAccount) GetSeenUntil() int64 {
 	return 0
 }
 
+func (x *RelayAccount) GetLocation() string {
+	if x != nil {
+		return x.Location
+	}
+	return ""
+}
+
+func (x *RelayAccount) GetAgentUuid() string {
+	if x != nil {
+		return x.AgentUuid
+	}
+	return ""
+}
+
+func (x *RelayAccount) GetIdentity() string {
+	if x != nil {
+		return x.Identity
+	}
+	return ""
+}
+
 // RelayChannel is an account's place in one channel.
 type RelayChannel struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -708,7 +735,9 @@ type RelayChannel struct {
 	// Mentions answered before their message was seen.
 	Unpaired []*UnpairedMention `protobuf:"bytes,4,rep,name=unpaired,proto3" json:"unpaired,omitempty"`
 	// Nothing older is answered, since what was answered then is forgotten.
-	Floor         int64 `protobuf:"varint,5,opt,name=floor,proto3" json:"floor,omitempty"`
+	Floor int64 `protobuf:"varint,5,opt,name=floor,proto3" json:"floor,omitempty"`
+	// When the first message came that is in the streak only because its frame named no author.
+	UnstatedSince int64 `protobuf:"varint,6,opt,name=unstated_since,json=unstatedSince,proto3" json:"unstated_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -774,6 +803,13 @@ func (x *RelayChannel) GetUnpaired() []*UnpairedMention {
 func (x *RelayChannel) GetFloor() int64 {
 	if x != nil {
 		return x.Floor
+	}
+	return 0
+}
+
+func (x *RelayChannel) GetUnstatedSince() int64 {
+	if x != nil {
+		return x.UnstatedSince
 	}
 	return 0
 }
@@ -1011,18 +1047,23 @@ const file_sideclaw_journal_v1_journal_proto_rawDesc = "" +
 	"\fRelayAddress\x12\x17\n" +
 	"\aflow_id\x18\x01 \x01(\tR\x06flowId\x12\x1c\n" +
 	"\tsynthesis\x18\x02 \x01(\bR\tsynthesis\x12\x14\n" +
-	"\x05after\x18\x03 \x01(\x03R\x05after\"N\n" +
+	"\x05after\x18\x03 \x01(\x03R\x05after\"\xa5\x01\n" +
 	"\fRelayAccount\x12\x1f\n" +
 	"\vfirst_start\x18\x01 \x01(\x03R\n" +
 	"firstStart\x12\x1d\n" +
 	"\n" +
-	"seen_until\x18\x02 \x01(\x03R\tseenUntil\"\xb5\x01\n" +
+	"seen_until\x18\x02 \x01(\x03R\tseenUntil\x12\x1a\n" +
+	"\blocation\x18\x03 \x01(\tR\blocation\x12\x1d\n" +
+	"\n" +
+	"agent_uuid\x18\x04 \x01(\tR\tagentUuid\x12\x1a\n" +
+	"\bidentity\x18\x05 \x01(\tR\bidentity\"\xdc\x01\n" +
 	"\fRelayChannel\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\x03R\x06cursor\x12!\n" +
 	"\fagent_streak\x18\x02 \x01(\x05R\vagentStreak\x12\x12\n" +
 	"\x04talk\x18\x03 \x03(\tR\x04talk\x12@\n" +
 	"\bunpaired\x18\x04 \x03(\v2$.sideclaw.journal.v1.UnpairedMentionR\bunpaired\x12\x14\n" +
-	"\x05floor\x18\x05 \x01(\x03R\x05floor\"\\\n" +
+	"\x05floor\x18\x05 \x01(\x03R\x05floor\x12%\n" +
+	"\x0eunstated_since\x18\x06 \x01(\x03R\runstatedSince\"\\\n" +
 	"\x0fUnpairedMention\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\tR\x06digest\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x1d\n" +
