@@ -1,10 +1,13 @@
-package config
+package config_test
 
 import (
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/internal/config/source"
 )
 
 func TestProblems(t *testing.T) {
@@ -62,6 +65,7 @@ func TestProblems(t *testing.T) {
 		{relay(`relayURL: ""`), "relays.a.relayURL: is not a setting; did you mean relayUrl?"},
 		{world{ownFile: `["s3cr3t"]`}, "config.json5: must be an object"},
 		{world{ownFile: `{api: {port: [1]}}`}, "api.port: must be a single value"},
+		{world{ownFile: `{api: {port: [1]}}`, "SOCIETY_AI_API_PORT": "1"}, "api.port: must be a single value"},
 		{world{ownFile: "{\r\n/* a\r\nb */ hub: {\r\napiKey: s3cr3t}}"}, "config.json5: line 4: is not valid JSON5: expected a value"},
 		{world{theirFile: "{\na: 's3cr3t\n}"}, "openclaw.json: line 2: is not valid JSON5: a closing quote"},
 		{world{theirFile: "{}\n/* s3cr3t"}, "openclaw.json: line 2"},
@@ -80,12 +84,12 @@ func TestProblems(t *testing.T) {
 		{chain(10, 1), "more than 10 includes deep"},
 		{chain(9, 10), "past the limit of 1000 includes"},
 		{world{theirFile: strings.Repeat("[", 101)}, "nested more than 100 deep"},
-		{world{ownFile: strings.Repeat(" ", maxFileBytes+1)}, "larger than 2 MiB"},
+		{world{ownFile: strings.Repeat(" ", 2<<20+1)}, "larger than 2 MiB"},
 		{world{theirFile: auth(`token: "` + strings.Repeat("${A}", 3000) + `"`), "A": strings.Repeat("a", 1000)}, "add up to more than 2 MiB"},
 	} {
 		t.Run(c.want, func(t *testing.T) {
-			_, err := Load(c.world.options(t, t.TempDir()))
-			problems, _ := errors.AsType[Problems](err)
+			_, err := config.Load(c.world.options(t, t.TempDir()))
+			problems, _ := errors.AsType[source.Problems](err)
 			want := strings.Split(c.want, "\n")
 			if len(problems) != len(want) || strings.Contains(err.Error(), "s3cr3t") {
 				t.Fatalf("got:\n%v", err)

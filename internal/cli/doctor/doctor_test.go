@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -19,11 +18,10 @@ import (
 
 	"github.com/sideclaw/sideclaw/internal/cli/setup"
 	"github.com/sideclaw/sideclaw/internal/cli/skill"
-	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
-	"github.com/sideclaw/sideclaw/internal/test/realclaw"
+	"github.com/sideclaw/sideclaw/internal/test/ports"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
@@ -40,7 +38,7 @@ type patient struct {
 }
 
 func newPatient(t *testing.T) patient {
-	p := patient{rig.New(t, stage.Options{}), strconv.Itoa(rig.Must(realclaw.FreePort())(t))}
+	p := patient{rig.New(t, stage.Options{}), ports.Hold(t)}
 	p.Env["SOCIETY_AI_API_PORT"] = p.port
 	p.write(openclawJSON, fmt.Sprintf(`{
 		agents: {entries: {main: {}, guest: {workspace: "~/guest", skills: [], tools: {allow: ["sideclaw-guest__*"], codeMode: false, fs: {workspaceOnly: true}, elevated: {enabled: false}}}}},
@@ -91,7 +89,7 @@ func (p patient) drop(prefixes ...string) {
 }
 
 func (p patient) examine() Report {
-	return Run(p.Ctx, config.Options{Getenv: func(name string) string { return p.Env[name] }})
+	return Run(p.Ctx, p.Sources())
 }
 
 func gateway(change func(*sandbox.GatewayOptions)) func(patient) {
