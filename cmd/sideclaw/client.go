@@ -1,10 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -83,21 +81,18 @@ func callAPI[Request, Response any](ctx context.Context, c *cli, waitingFor stri
 	return method(ctx, request)
 }
 
-// show prints a response as JSON or, by calling forPeople, in words.
-func (c *cli) show(response proto.Message, forPeople func()) {
+// show prints a response as JSON or, by calling printText, as text.
+func (c *cli) show(response proto.Message, printText func()) {
 	if c.asJSON {
 		printMessage(c.out, response)
 	} else {
-		forPeople()
+		printText()
 	}
 }
 
-// messageJSON takes out the spaces that protojson scatters at random.
 func messageJSON(message proto.Message) string {
 	data, _ := apijson.Marshal(message) // only invalid UTF-8 fails, which gRPC does not carry
-	var compact bytes.Buffer
-	_ = json.Compact(&compact, data)
-	return compact.String()
+	return string(data)
 }
 
 func printMessage(out *terminal.Output, message proto.Message) {
@@ -130,7 +125,7 @@ func (c *cli) text(ctx context.Context, args []string) (string, error) {
 	}
 }
 
-// suggest words a command that reaches the same sideclaw as this one.
+// suggest returns a command that reaches the same sideclaw as this one.
 func (c *cli) suggest(words ...string) string {
 	flags := []string{"--url", c.target.URL, "--cert-file", c.target.CertFile, "--state-dir", c.target.Settings.StateDir, "--config", c.target.Settings.ConfigPath}
 	for flag := range slices.Chunk(flags, 2) {

@@ -52,7 +52,8 @@ type Gateway struct {
 	// maxPayload is the largest frame that the gateway takes.
 	maxPayload atomic.Int64
 	locks      conversationLocks
-	cleanup    cleanupTrigger
+	turns      atomic.Int64
+	cleanupDue chan struct{}
 
 	mu            sync.Mutex
 	serverVersion string
@@ -62,17 +63,17 @@ type Gateway struct {
 	streams map[string]*stream
 	// health is by agent.
 	health map[string]*agentHealth
-	// suspects holds, by session, a failure that the history does not show clearly enough for the next turn to act on.
-	suspects map[string]cause
+	// lastFailures holds, by session, a failure that the history does not show clearly enough for the next turn to act on.
+	lastFailures map[string]cause
 	// gatewayStarted is when the gateway's process began.
 	gatewayStarted time.Time
 }
 
 // New returns a gateway that connects when Supervise is called.
 func New(options Options) *Gateway {
-	g := &Gateway{options: options, streams: map[string]*stream{}, health: map[string]*agentHealth{}, suspects: map[string]cause{}}
+	g := &Gateway{options: options, streams: map[string]*stream{}, health: map[string]*agentHealth{}, lastFailures: map[string]cause{}}
 	g.abortSlots = make(chan struct{}, abortsAtOnce)
-	g.cleanup.due = make(chan struct{}, 1)
+	g.cleanupDue = make(chan struct{}, 1)
 	g.lifetime, g.end = context.WithCancel(context.Background())
 	g.Link = link.New(link.Options{
 		// The gateway is next door, so frequent dials cost nothing and find it soon after it starts.
@@ -117,7 +118,7 @@ func (g *Gateway) session(ctx context.Context, attempt *link.Attempt) error {
 	if err != nil {
 		return err
 	}
-	if err := g.shakeHands(conn); err != nil {
+	if err := g.handshake(conn); err != nil {
 		return err
 	}
 	attempt.Up()
