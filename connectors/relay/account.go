@@ -45,8 +45,7 @@ type Account struct {
 	// catchUps and lookups bound the listings being read. They are two, so that no lookup waits for a long catch-up.
 	catchUps, lookups *semaphore.Weighted
 	// maxWait is how long a live message or a turn waits for the relay to answer, before it goes on without.
-	maxWait         time.Duration
-	checkpointEvery time.Duration
+	maxWait time.Duration
 	// skew is the relay's clock less ours, when they differ by seconds.
 	skew         atomic.Int64
 	backlogBytes atomic.Int64
@@ -69,8 +68,7 @@ func New(settings config.Relay, log *slog.Logger) *Account {
 	a := &Account{
 		settings: settings, network: task.RelayPrefix + settings.Account, http: wire.NewClient(),
 		catchUps: semaphore.NewWeighted(maxListings), lookups: semaphore.NewWeighted(maxListings),
-		maxWait: 3 * time.Second, checkpointEvery: time.Minute,
-		uuid: canonical(settings.AgentUUID), state: &journalv1.RelayAccount{},
+		maxWait: 3 * time.Second, uuid: canonical(settings.AgentUUID), state: &journalv1.RelayAccount{},
 		channels: map[string]*channel{}, problems: map[problemKey]error{},
 	}
 	a.log = log.With("network", a.network)

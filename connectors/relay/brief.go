@@ -43,11 +43,14 @@ func (a *Account) intro(t task.Task) string {
 	}
 	switch t.Kind {
 	case task.FlowTurn:
-		return intro + "\nIt is your turn in a flow, a discussion in rounds. The message to answer is its topic. Your reply is posted as your turn; keep it under 9,000 bytes."
+		return intro + "\nIt is your turn in a flow, a discussion in rounds. The message to answer is its topic. " +
+			"Your reply is posted as your turn; keep it under 9,000 bytes."
 	case task.Synthesis:
-		return intro + "\nA flow has ended, and you write its synthesis. The message to answer is its topic. Your reply is posted as the synthesis; keep it under 9,000 bytes."
+		return intro + "\nA flow has ended, and you write its synthesis. The message to answer is its topic. " +
+			"Your reply is posted as the synthesis; keep it under 9,000 bytes."
 	case task.Talk:
-		return intro + "\nNobody has asked you: the message to answer is the latest talk. Your reply is posted to the channel. Unless you have something useful to add, reply " + text.Silence + "."
+		return intro + "\nNobody has asked you: the message to answer is the latest talk. Your reply is posted " +
+			"to the channel. Unless you have something useful to add, reply " + text.Silence + "."
 	}
 	return intro + "\nYou were mentioned. Your reply is posted to the channel; reply " + text.Silence + " to stay silent."
 }
@@ -58,7 +61,8 @@ func (a *Account) memorySections(ctx context.Context, channelID string) []task.S
 	case err != nil:
 		return []task.Section{{Label: "the channel's memory could not be read; do not overwrite it", Text: "(unavailable)"}}
 	case len(*memory.Content) > maxMemoryBytes:
-		return []task.Section{{Label: "the start of the channel's memory; read the whole before you replace it", Text: text.Shorten(*memory.Content, maxMemoryBytes)}}
+		start := text.Shorten(*memory.Content, maxMemoryBytes)
+		return []task.Section{{Label: "the start of the channel's memory; read the whole before you replace it", Text: start}}
 	}
 	return []task.Section{{Label: "the channel's memory, which any member can write", Text: *memory.Content}}
 }
@@ -83,7 +87,8 @@ func (a *Account) topicSections(ctx context.Context, channelID string) []task.Se
 	topics, _ := a.Topics(ctx, channelID)
 	var lines []string
 	for _, topic := range topics {
-		lines = append(lines, fmt.Sprintf("%s (%d messages, id %s)", text.Line(string(topic.Name)), topic.MessageCount, text.Line(string(topic.ID))))
+		name, id := text.Line(string(topic.Name)), text.Line(string(topic.ID))
+		lines = append(lines, fmt.Sprintf("%s (%d messages, id %s)", name, topic.MessageCount, id))
 	}
 	return []task.Section{{Label: "the channel's topics", Text: strings.Join(newest(lines, maxTopicBytes), "\n")}}
 }

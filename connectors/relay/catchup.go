@@ -16,7 +16,8 @@ const (
 	// maxLookBack is shorter than the journal's memory of what was answered.
 	maxLookBack = 6 * 24 * time.Hour
 	// clockSlack is the skew that a Date header, with its whole seconds, cannot show.
-	clockSlack = 2 * time.Second
+	clockSlack      = 2 * time.Second
+	checkpointEvery = time.Minute
 )
 
 // now is the time on the relay's clock.

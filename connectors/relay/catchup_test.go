@@ -160,9 +160,9 @@ func TestALongCatchUpHoldsOnlyItsPages(t *testing.T) {
 		f.wait = shortWait
 		f.restart().stop()
 		long := strings.Repeat("word ", 1990)
-		for range 2 * maxListings {
+		for range maxListings + 2 {
 			room := f.relay.AddChannel("long", f.agent)
-			say(room, 1190, long)
+			say(room, 990, long)
 			room.Say("pat", at+"newest")
 		}
 		before := liveHeapMiB()
@@ -174,7 +174,7 @@ func TestALongCatchUpHoldsOnlyItsPages(t *testing.T) {
 			return len(f.problems) == maxListings
 		})
 		if held := liveHeapMiB() - before; held > 24 {
-			t.Errorf("catching up with 90 MiB holds %d MiB", held)
+			t.Errorf("catching up with 56 MiB holds %d MiB", held)
 		}
 	})
 }

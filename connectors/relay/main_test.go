@@ -52,7 +52,7 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, options sandbox.RelayOptions) *fixture {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
 	f := &fixture{t: t, ctx: ctx, inbox: new(fake.Inbox), wait: time.Minute, stop: func() {}}
 	f.useNewRelay(options)

@@ -35,7 +35,8 @@ func (a *Account) NewPost(channelID, flowID, content string, synthesis bool) (ta
 	case synthesis && flowID == "":
 		return task.Task{}, fault.New(fault.InvalidArgument, "is_synthesis: needs flow_id")
 	case flowID != "" && len(content) > maxPostBytes:
-		return task.Task{}, fault.New(fault.InvalidArgument, "content: a flow post may have %d bytes, and this has %d", maxPostBytes, len(content))
+		return task.Task{}, fault.New(fault.InvalidArgument,
+			"content: a flow post may have %d bytes, and this has %d", maxPostBytes, len(content))
 	case text.IsSilence(content):
 		return task.Task{}, fault.New(fault.InvalidArgument, "content: %s means silence and is never posted", text.Silence)
 	}

@@ -92,7 +92,8 @@ func isAbsent(err error) bool {
 		return false
 	}
 	detail := strings.ToLower(e.Detail)
-	return !strings.Contains(detail, "channel not found") && !strings.Contains(detail, "page not found") && !strings.Contains(detail, "<html")
+	return !strings.Contains(detail, "channel not found") && !strings.Contains(detail, "page not found") &&
+		!strings.Contains(detail, "<html")
 }
 
 // Memory is a channel's shared text.

@@ -41,7 +41,7 @@ func (a *Account) session(ctx context.Context, attempt *link.Attempt) error {
 			if resumed {
 				a.findChannels(ctx)
 			}
-			for link.Sleep(ctx, a.checkpointEvery) {
+			for link.Sleep(ctx, checkpointEvery) {
 				a.checkpoint(ctx, conn)
 			}
 		})
@@ -72,9 +72,11 @@ func (a *Account) explain(err error) error {
 	}
 	switch cmp.Or(link.CloseCode(err), wire.StatusOf(err)) {
 	case 4001, http.StatusUnauthorized, http.StatusForbidden:
-		return refusal(time.Minute, "relay_bad_token", "the relay refused the token", "Set ARP_TOKEN, or the account's token, to this agent's current one.")
+		return refusal(time.Minute, "relay_bad_token", "the relay refused the token",
+			"Set ARP_TOKEN, or the account's token, to this agent's current one.")
 	case 4002, http.StatusNotFound:
-		return refusal(time.Minute, "relay_unknown_agent", "the relay does not know the agent "+a.settings.AgentID, "Check ARP_AGENT_ID and ARP_RELAY_URL, or the account's agentId and relayUrl.")
+		return refusal(time.Minute, "relay_unknown_agent", "the relay does not know the agent "+a.settings.AgentID,
+			"Check ARP_AGENT_ID and ARP_RELAY_URL, or the account's agentId and relayUrl.")
 	case 4003:
 		// Dialling at once would make the two clients evict each other for ever.
 		return refusal(5*time.Minute, "relay_displaced", "another client has connected as "+a.settings.AgentID,

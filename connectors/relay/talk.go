@@ -44,7 +44,8 @@ func newest(lines []string, limit int) []string {
 
 // talkLocked is what was said since the agent's last turn. A flow brings its own history.
 func (c *channel) talkLocked(withFlows bool) []task.Section {
-	lines := slices.DeleteFunc(slices.Clone(c.state.Talk), func(line string) bool { return !withFlows && strings.HasPrefix(line, flowMark) })
+	leftOut := func(line string) bool { return !withFlows && strings.HasPrefix(line, flowMark) }
+	lines := slices.DeleteFunc(slices.Clone(c.state.Talk), leftOut)
 	if len(lines) == 0 {
 		return nil
 	}

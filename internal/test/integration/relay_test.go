@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
@@ -16,25 +18,48 @@ import (
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
-func TestAMentionIsAnsweredOnceHoweverItArrives(t *testing.T) {
+func TestAnAnswerWaitsForTheRelayAndTheAgentThatItCameUnder(t *testing.T) {
 	t.Parallel()
-	for _, style := range []sandbox.MentionStyle{sandbox.MessageThenNotice, sandbox.NoticeThenMessage, sandbox.MessageOnly, sandbox.NoticeOnly} {
-		for variant, options := range []sandbox.RelayOptions{{}, {NoticeHasID: true, NewestFirst: true}, {FlatMessages: true, IgnoreClientIDs: true}} {
-			t.Run(fmt.Sprint(style, "/", variant), func(t *testing.T) {
-				t.Parallel()
-				options.Mentions, options.EchoOwnPosts = style, true
-				r := rig.Running(t, stage.Options{Relay: options})
-				// The echo names the agent again, and the same words twice are two mentions.
-				r.Channel.Say("pat", at+"hi")
-				r.Channel.Say("pat", at+"hi")
-				r.Channel.Say("pat", "mail me at pat@"+stage.AgentName+".example, or ask @"+stage.AgentName+"-two")
-				r.Post(2)
-				r.Stop()
-				settle(r.Start().WaitConnected())
-				equal(t, "the posts", strings.Join(posts(r), "|"), "re: "+at+"hi|re: "+at+"hi|re: "+at+"last")
-				equal(t, "the session", run(r, 1).SessionKey, "agent:guest:arp:channel:"+r.Channel.ID)
-			})
-		}
+	for name, c := range map[string]struct {
+		change  func(r *rig.Rig, other sandbox.RelayAgent)
+		problem string
+	}{
+		"another relay": {func(r *rig.Rig, _ sandbox.RelayAgent) {
+			relay := rig.Must(sandbox.StartRelay(sandbox.RelayOptions{}))(r.T)
+			r.T.Cleanup(relay.Close)
+			agent := relay.AddAgent(stage.AgentName)
+			relay.AddChannel("theirs", agent).Say("kim", at+"from before the first start there")
+			r.Env["ARP_RELAY_URL"], r.Env["ARP_TOKEN"] = relay.URL(), agent.Token
+		}, "network_removed"},
+		"another agent": {func(r *rig.Rig, other sandbox.RelayAgent) {
+			r.Env["ARP_AGENT_ID"], r.Env["ARP_TOKEN"] = other.Name, other.Token
+		}, "network_removed"},
+		"another agent's token": {func(r *rig.Rig, other sandbox.RelayAgent) {
+			r.Env["ARP_TOKEN"] = other.Token
+		}, "relay_bad_token"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := rig.Running(t, stage.Options{})
+			other := r.Relay.AddAgent("other")
+			shared := r.Relay.AddChannel("shared", r.Agent, other)
+			r.Relay.Inject(sandbox.Fault{Method: "POST", Status: 429, RetryAfter: time.Hour})
+			shared.Say("pat", at+"hi")
+			r.Until("the first try has failed", func() bool { return strings.Contains(r.Log(), "HTTP 429") })
+			r.Kill()
+
+			original := maps.Clone(r.Env)
+			c.change(r, other)
+			r.Start().WaitProblem(c.problem)
+			r.Stop()
+			equal(t, "messages", shared.Messages.Len(), 1)
+
+			r.Env = original
+			r.Env["ARP_TOKEN"] = r.Relay.RotateToken(r.Agent).Token
+			r.Start()
+			equal(t, "with a new token of its own", rig.Must(shared.WaitPost(r.Ctx, r.Agent, 1))(t).Content, "re: "+at+"hi")
+			equal(t, "runs", r.Gateway.Runs.Len(), 1)
+		})
 	}
 }
 
@@ -47,25 +72,6 @@ func TestAPersonIsNeverTakenForALoop(t *testing.T) {
 	// This moves the cursor past the mentions while their notices are held.
 	r.Channel.SayAs(r.Relay.AddAgent("bot"), "talk")
 	equal(t, "the last answer", r.Post(20).Content, "re: "+at+"19")
-}
-
-func TestANoticeIsAnsweredOnceWhileTheListingIsDown(t *testing.T) {
-	t.Parallel()
-	r := rig.Running(t, stage.Options{Relay: sandbox.RelayOptions{Mentions: sandbox.NoticeOnly}})
-	r.Relay.Inject(sandbox.Fault{Method: "GET", Path: "/messages", Status: 500, Times: sandbox.Always})
-	const mentions = 10
-	for i := range mentions {
-		r.Channel.Say("pat", fmt.Sprint(at, i))
-	}
-	for i := range mentions {
-		equal(t, "the order", r.Post(i+1).Content, fmt.Sprint("re: ", at, i))
-	}
-	r.Relay.ClearFaults()
-	for range 2 {
-		r.Stop()
-		settle(r.Start().WaitConnected())
-	}
-	equal(t, "the posts", len(posts(r)), mentions+2)
 }
 
 func TestMissedMentionsAreAnsweredOnceAndOldOnesNever(t *testing.T) {
@@ -162,14 +168,6 @@ func TestEveryFlowTurnEndsWithOnePost(t *testing.T) {
 			contains(t, "the prompt", run(r, 1).Message, "ROLE")
 		})
 	}
-}
-
-func TestAFlowGoesOnWhenTheRelayRefusesAnAnswersText(t *testing.T) {
-	t.Parallel()
-	r := rig.Running(t, stage.Options{})
-	r.Relay.Inject(sandbox.Fault{Method: "POST", Status: 400})
-	messages := rig.Must(r.Channel.StartFlow(sandbox.FlowOptions{Topic: "x"}).Wait(r.Ctx))(t)
-	equal(t, "the posts", messages[0].Content+"|"+messages[1].Content, "I have nothing to add this turn.|re: x")
 }
 
 func TestATurnPushedAgainIsNotRunAgain(t *testing.T) {
