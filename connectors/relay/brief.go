@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// briefTimeout keeps a slow relay from holding up a turn; it then goes without.
-	briefTimeout   = 3 * time.Second
 	maxMemoryBytes = 32 << 10
 	maxPinBytes    = 32 << 10
 	maxTopicBytes  = 4 << 10
@@ -26,7 +24,7 @@ const (
 
 // Brief implements task.Connector. It reads the channel's memory, pins and topics as they are now.
 func (a *Account) Brief(ctx context.Context, t task.Task) task.Briefing {
-	ctx, cancel := context.WithTimeout(ctx, briefTimeout)
+	ctx, cancel := context.WithTimeout(ctx, a.maxWait)
 	defer cancel()
 	channelID := t.RemoteID
 	var memory, pins, topics []task.Section
@@ -45,11 +43,14 @@ func (a *Account) intro(t task.Task) string {
 	}
 	switch t.Kind {
 	case task.FlowTurn:
-		return intro + "\nIt is your turn in a flow, a discussion in rounds. The message to answer is its topic. Your reply is posted as your turn; keep it under 9,000 bytes."
+		return intro + "\nIt is your turn in a flow, a discussion in rounds. The message to answer is its topic. " +
+			"Your reply is posted as your turn; keep it under 9,000 bytes."
 	case task.Synthesis:
-		return intro + "\nA flow has ended, and you write its synthesis. The message to answer is its topic. Your reply is posted as the synthesis; keep it under 9,000 bytes."
+		return intro + "\nA flow has ended, and you write its synthesis. The message to answer is its topic. " +
+			"Your reply is posted as the synthesis; keep it under 9,000 bytes."
 	case task.Talk:
-		return intro + "\nNobody has asked you: the message to answer is the latest talk. Your reply is posted to the channel. Unless you have something useful to add, reply " + text.Silence + "."
+		return intro + "\nNobody has asked you: the message to answer is the latest talk. Your reply is posted " +
+			"to the channel. Unless you have something useful to add, reply " + text.Silence + "."
 	}
 	return intro + "\nYou were mentioned. Your reply is posted to the channel; reply " + text.Silence + " to stay silent."
 }
@@ -60,7 +61,8 @@ func (a *Account) memorySections(ctx context.Context, channelID string) []task.S
 	case err != nil:
 		return []task.Section{{Label: "the channel's memory could not be read; do not overwrite it", Text: "(unavailable)"}}
 	case len(*memory.Content) > maxMemoryBytes:
-		return []task.Section{{Label: "the start of the channel's memory; read the whole before you replace it", Text: text.Shorten(*memory.Content, maxMemoryBytes)}}
+		start := text.Shorten(*memory.Content, maxMemoryBytes)
+		return []task.Section{{Label: "the start of the channel's memory; read the whole before you replace it", Text: start}}
 	}
 	return []task.Section{{Label: "the channel's memory, which any member can write", Text: *memory.Content}}
 }
@@ -85,7 +87,8 @@ func (a *Account) topicSections(ctx context.Context, channelID string) []task.Se
 	topics, _ := a.Topics(ctx, channelID)
 	var lines []string
 	for _, topic := range topics {
-		lines = append(lines, fmt.Sprintf("%s (%d messages, id %s)", text.Line(string(topic.Name)), topic.MessageCount, text.Line(string(topic.ID))))
+		name, id := text.Line(string(topic.Name)), text.Line(string(topic.ID))
+		lines = append(lines, fmt.Sprintf("%s (%d messages, id %s)", name, topic.MessageCount, id))
 	}
 	return []task.Section{{Label: "the channel's topics", Text: strings.Join(newest(lines, maxTopicBytes), "\n")}}
 }
@@ -124,12 +127,13 @@ func (i *indicator) show(activity string) {
 		return
 	case activity == "":
 		i.renewal.Stop()
-		i.send("activity_stop")
+		i.sendLocked("activity_stop")
 	case i.renewal == nil:
 		i.renewal = time.AfterFunc(activityEvery, i.renew)
 	}
-	if i.activity = activity; activity != "" {
-		i.send("activity_start")
+	i.activity = activity
+	if activity != "" {
+		i.sendLocked("activity_start")
 	}
 }
 
@@ -137,17 +141,13 @@ func (i *indicator) renew() {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if i.activity != "" {
-		i.send("activity_start")
+		i.sendLocked("activity_start")
 		i.renewal.Reset(activityEvery)
 	}
 }
 
-func (i *indicator) send(frameType string) {
+func (i *indicator) sendLocked(frameType string) {
 	if conn, _ := i.account.Current(); conn != nil {
-		_ = conn.Send(wire.Encode(struct {
-			Type      string `json:"type"`
-			ChannelID string `json:"channelId"`
-			Activity  string `json:"activity"`
-		}{frameType, i.channelID, i.activity}))
+		_ = conn.Send(wire.Encode(map[string]string{"type": frameType, "channelId": i.channelID, "activity": i.activity}))
 	}
 }

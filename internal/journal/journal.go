@@ -113,7 +113,8 @@ func (j *Journal) connectLocked() error {
 	if err != nil {
 		return err
 	}
-	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, FreelistType: bolt.FreelistMapType, NoStatistics: true})
+	options := &bolt.Options{Timeout: lockWait, FreelistType: bolt.FreelistMapType, NoStatistics: true}
+	db, err := bolt.Open(path, 0o600, options)
 	if err != nil {
 		return err
 	}

@@ -108,7 +108,7 @@ func (j *Journal) List(q Query) ([]task.Task, error) {
 		}
 		slices.Sort(ids)
 		for _, id := range slices.Backward(ids[max(0, len(ids)-q.Limit):]) {
-			t := (&txn{Tx: tx.Tx}).preview(id)
+			t := (&txn{Tx: tx.Tx}).preview(id) // with an error of its own
 			if t.ID == 0 {
 				t = task.Task{ID: id, Phase: task.PhaseDone, Outcome: damagedOutcome}
 			}

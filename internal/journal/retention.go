@@ -89,7 +89,7 @@ func (tx *txn) remove(entry []byte) {
 
 // expire removes up to limit entries from each queue, and as many old counts. It returns how many it removed.
 func (tx *txn) expire(r Retention, limit int) (removed int) {
-	// first reports the first key with a prefix, or nil.
+	// first returns the first key with a prefix, or nil.
 	first := func(bucket string, prefix []byte) []byte {
 		for key := range tx.scan(bucket, prefix) {
 			return key

@@ -137,17 +137,17 @@ func (f *file) verifyStart() (err error) {
 		return err
 	}
 	isMissing := func(name string) bool { return f.unverified[name] == nil }
-	isWhole := map[int]bool{1: !slices.ContainsFunc(format1Buckets, isMissing), 2: !slices.ContainsFunc(allBuckets, isMissing)}
+	isFormat1, isFormat2 := !slices.ContainsFunc(format1Buckets, isMissing), !slices.ContainsFunc(allBuckets, isMissing)
 	for _, name := range startBuckets {
 		err = cmp.Or(err, f.verifyBucket(name))
 	}
 	f.isCurrent = f.format == Format && isMissing(oldTasksBucket)
 	if f.format > Format {
 		return fmt.Errorf("%w: it has format %d, and this version reads up to %d", ErrNewer, f.format, Format)
-	} else if err == nil && !isWhole[f.format] {
-		return damaged("it is not laid out as a journal")
+	} else if f.format == 1 && isFormat1 || f.format == 2 && isFormat2 {
+		return err
 	}
-	return err
+	return cmp.Or(err, damaged("it is not laid out as a journal"))
 }
 
 func (f *file) verifyRest() error {
@@ -236,7 +236,8 @@ func (f *file) walk(bucket, firstKey []byte, values uint32, visit func(key, valu
 	}
 	size, isBranch := measure(page, values), native.Uint16(page[8:]) == branchPage
 	pages := 1 + uint64(native.Uint32(page[12:]))
-	if native.Uint64(page) != id || size <= f.offset(pages-1) || size > f.offset(pages) || id == 0 && size != int64(len(page)) {
+	fits := size > f.offset(pages-1) && size <= f.offset(pages) && (id != 0 || size == int64(len(page)))
+	if native.Uint64(page) != id || !fits {
 		return damaged("page %d is malformed", id)
 	}
 	var err error

@@ -49,7 +49,7 @@ func (j *Journal) update(f func(tx *txn)) error {
 				unmapPages(update)
 			}
 			tx := &txn{Tx: update, now: time.Now()}
-			if tx.bucket(totalsBucket) != nil {
+			if tx.bucket(totalsBucket) != nil { // else f lays out the file
 				tx.totals = tx.readTotals()
 			}
 			f(tx)
