@@ -6,8 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
-
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/fault"
 )
@@ -25,7 +23,7 @@ type journalService struct {
 	copying sync.Mutex
 }
 
-func (s *journalService) BackupJournal(_ *pb.BackupJournalRequest, stream grpc.ServerStreamingServer[pb.BackupJournalResponse]) error {
+func (s *journalService) BackupJournal(_ *pb.BackupJournalRequest, stream pb.JournalService_BackupJournalServer) error {
 	if !s.copying.TryLock() {
 		return fault.New(fault.Busy, "another backup is under way")
 	}

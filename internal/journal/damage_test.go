@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	bolt "go.etcd.io/bbolt"
 
+	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
 	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/test/storetest"
@@ -33,6 +34,10 @@ const (
 )
 
 var pageSize = os.Getpagesize()
+
+func account(firstStart int64) []byte {
+	return marshal(&journalv1.RelayAccount{FirstStart: firstStart, Identity: "identity"})
+}
 
 // contents is all that can be read from a journal.
 type contents struct {
@@ -121,7 +126,7 @@ func newOriginal(t *testing.T, dir string) *original {
 func randomOriginal(t *testing.T, writes int) *original {
 	dir, random := t.TempDir(), rand.New(rand.NewPCG(*damageSeed, 1))
 	j := open(t, dir, forever)
-	check(t, j.Write(journal.Batch{States: map[string][]byte{accountState: {1}}}))
+	check(t, j.Write(journal.Batch{States: map[string][]byte{accountState: account(1)}}))
 	for range writes {
 		check(t, j.Write(storetest.RandomBatch(random, j)))
 	}
@@ -182,8 +187,8 @@ func (o *original) checkRepair(t *testing.T, got contents, r *journal.Repaired) 
 	if got.LastID < o.LastID || r.NextID != got.LastID+1 || r.Kept != len(got.Tasks) {
 		t.Errorf("the last id was %d and is %d, with %d tasks: %+v", o.LastID, got.LastID, len(got.Tasks), r)
 	}
-	if _, remembered := got.States[accountState]; remembered && r.MayLackMore {
-		t.Error("keys may be lost, and the relay account would still look back")
+	if state, kept := got.States[accountState]; kept && r.MayLackMore && state != string(account(0)) {
+		t.Error("keys may be lost, and the relay account would still look back or has lost its identity")
 	}
 	if !r.MayLackMore && (!cmp.Equal(got.States, o.States) || !cmp.Equal(got.Counts, o.Counts)) {
 		t.Error("states or counts were lost in silence")

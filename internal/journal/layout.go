@@ -9,6 +9,7 @@ import (
 	"hash/crc32"
 	"iter"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -68,7 +69,7 @@ func checksum(bucket, key, data []byte) uint32 {
 }
 
 func seal(bucket, key, data []byte) []byte {
-	return binary.BigEndian.AppendUint32(data[:len(data):len(data)], checksum(bucket, key, data))
+	return binary.BigEndian.AppendUint32(slices.Clip(data), checksum(bucket, key, data))
 }
 
 func unseal(bucket, key, value []byte) ([]byte, error) {

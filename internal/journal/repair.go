@@ -27,7 +27,6 @@ const (
 )
 
 // relayAccountState matches the state of a relay account, but not those of its channels.
-// An account without one is at its first start, and answers nothing older.
 var relayAccountState = regexp.MustCompile(`^relay/[^/]+$`)
 
 var errTextLost = fault.New(fault.JournalFailed, "its text was lost when the journal was damaged")
@@ -251,6 +250,11 @@ func (r *rebuilder) restoreEntry(tx *txn, bucket, name string) int {
 			tx.put(keysBucket, key, found.data)
 		}
 	case bucket == statesBucket && r.result.MayLackMore && relayAccountState.MatchString(name):
+		// An account at its first start answers nothing older. The rest stays, since waiting answers need its identity.
+		var account journalv1.RelayAccount
+		tx.fail(proto.Unmarshal(found.data, &account))
+		account.FirstStart = 0
+		tx.put(bucket, key, tx.must(proto.Marshal(&account)))
 	default:
 		tx.put(bucket, key, found.data)
 	}

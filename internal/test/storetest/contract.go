@@ -292,7 +292,9 @@ func pick[T any](random *rand.Rand, values ...T) T { return values[random.IntN(l
 
 // RandomBatch returns new tasks, changes of what the store holds, counts and states.
 func RandomBatch(random *rand.Rand, store journal.Store) journal.Batch {
-	text := func() string { return strings.Repeat(fmt.Sprint(random.IntN(100), "ü "), pick(random, 0, 1, 20, 1000)) }
+	text := func() string {
+		return strings.Repeat(fmt.Sprint(random.IntN(100), "ü "), pick(random, 0, 1, 20, 1000))
+	}
 	batch := journal.Batch{
 		Counts: map[journal.Counter]int{{Day: today(), Name: pick(random, "a", "b", "c")}: random.IntN(100)},
 		States: map[string][]byte{fmt.Sprint("s/", random.IntN(5)): pick(random, nil, []byte(text()))},
