@@ -295,7 +295,7 @@ func TestTokenCommand(t *testing.T) {
 	r.Env["SIDECLAW_API_SECRET"], r.Env["SIDECLAW_API_REQUIRE_TOKEN"] = testAPISecret, "true"
 	r.Start()
 	r.Until("the command, with its own token, sees all links up", func() bool { return r.Command("status").Run() == nil })
-	prepareCLI(r, "token", "--scope", "admin").expect(exitUsage, "unknown scope")
+	prepareCLI(r, "token", "--scope", "root").expect(exitUsage, "unknown scope")
 	prepareCLI(r, "status", "--url", r.URL).expect(exitDenied, "sideclaw token")
 
 	reader := "SIDECLAW_TOKEN=" + prepareCLI(r, "token").expect(0)
