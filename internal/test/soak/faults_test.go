@@ -16,18 +16,29 @@ type fault struct {
 	// target is what it strikes. Faults that overlap have different ones.
 	target       string
 	strike, heal func()
-	harm         harm
+	// before, if set, runs ahead of the round's traffic.
+	before func()
+	// recovered, if set, waits for its effects to end, once every fault of the round is healed.
+	recovered func()
+	harm      harm
+	// wrapped says that it needs the store that can be spoiled.
+	wrapped bool
+	// A fault that drains waits for running work, so it cannot strike while that stalls.
+	drains, stalls bool
 }
 
-// harm is what a fault may excuse on the hub.
+// harm is the set of things that a fault may excuse. Most excuse nothing.
 type harm int
 
 const (
-	_ harm = iota // most faults excuse nothing
 	// closesHub ends the socket in good order, which loses only frames on their way in.
-	closesHub
-	// seversHub can also come between a completion and the record of its pong.
-	seversHub
+	closesHub harm = 1 << iota
+	// losesPong comes between a completion and the record of its pong.
+	losesPong
+	// failsWrites has new work refused.
+	failsWrites
+
+	seversHub = closesHub | losesPong
 )
 
 // strike is a fault that happened.
@@ -49,6 +60,7 @@ const (
 
 const (
 	process    = "process"
+	disk       = "disk"
 	everything = "everything"
 )
 
@@ -73,11 +85,9 @@ func (s *soak) onLink(l *link, name string, strike, heal func()) fault {
 	return f
 }
 
-func (s *soak) terminate() fault { return fault{"SIGTERM", process, s.Stop, s.start, closesHub} }
-
-// deck has every kind of fault.
+// deck has every kind of brief fault.
 func (s *soak) deck() []fault {
-	kill := fault{"kill -9", process, s.Kill, s.start, seversHub}
+	kill := s.crash()
 	crash := s.onLink(s.gateway, "crash", s.Gateway.Crash, s.Gateway.Restart)
 	comeBackAfter := func(forget func()) func() {
 		return func() {
@@ -90,7 +100,8 @@ func (s *soak) deck() []fault {
 		return s.onLink(s.relay, name, func() { s.Relay.Inject(spoiled) }, s.Relay.ClearFaults)
 	}
 	deck := []fault{
-		kill, kill, kill, s.terminate(), crash, crash, s.longSilence(),
+		kill, kill, kill, s.terminate(), crash, crash, s.suspend("short pause", 0), s.abortThenKill(),
+		s.spoilDisk(diskFull), s.spoilDisk(diskUnreliable), s.spoilDisk(diskSlow), s.spoilDisk(diskStalled),
 		s.onLink(s.gateway, "away past its cache", s.Gateway.GoAway, comeBackAfter(s.Gateway.ExpireCache)),
 		s.onLink(s.gateway, "away past its memory of runs", s.Gateway.GoAway, comeBackAfter(s.Gateway.ForgetRuns)),
 		spoil("429", sandbox.Fault{Status: http.StatusTooManyRequests, RetryAfter: time.Second}),
@@ -102,9 +113,10 @@ func (s *soak) deck() []fault {
 	for _, l := range []*link{s.hub, s.relay, s.gateway} {
 		deck = append(deck,
 			s.cut(l), s.onLink(l, "black hole", l.BlackHole, l.Heal), s.onLink(l, "away", l.peer.GoAway, l.peer.ComeBack),
+			s.cancelThenKill(l),
 			fault{name: l.name + " slow", target: l.name, strike: func() { l.Slow(30 * time.Millisecond) }, heal: func() { l.Slow(0) }})
 	}
-	return deck
+	return append(deck, s.settingsFaults()...)
 }
 
 // longSilence black-holes every socket until sideclaw has given each up by itself and dialed again.
@@ -128,20 +140,32 @@ func (s *soak) longSilence() fault {
 	}
 }
 
-// deal returns the faults of each round: one from a shuffled deck and, for a third of them, a second.
-func (s *soak) deal(rounds int) (hands [][]fault) {
-	for len(hands) < rounds {
+// deal returns the faults of each round, in whole decks: one fault and, for a third of them, a second.
+func (s *soak) deal(least int) (hands [][]fault) {
+	for len(hands) < max(least, 1) {
 		deck := s.deck()
-		s.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+		var dealt [][]fault
 		for _, first := range deck {
-			hand := []fault{first, deck[s.random.IntN(len(deck))]}
-			if !s.chance(33) || first.target == hand[1].target || slices.ContainsFunc(hand, func(f fault) bool { return f.target == everything }) {
-				hand = hand[:1]
+			second := deck[s.random.IntN(len(deck))]
+			if s.chance(33) && canOverlap(first, second) {
+				dealt = append(dealt, []fault{first, second})
+			} else {
+				dealt = append(dealt, []fault{first})
 			}
-			hands = append(hands, hand)
+			// What was decided and not yet written shows only if the process dies.
+			if first.target == disk {
+				dealt = append(dealt, []fault{first, s.crash()})
+			}
 		}
+		s.random.Shuffle(len(dealt), func(i, j int) { dealt[i], dealt[j] = dealt[j], dealt[i] })
+		hands = append(hands, dealt...)
 	}
-	return hands[:rounds]
+	return hands
+}
+
+func canOverlap(a, b fault) bool {
+	stuck := a.drains && b.stalls || a.stalls && b.drains
+	return a.target != b.target && a.target != everything && b.target != everything && !stuck
 }
 
 // inflict strikes with each fault in turn, then heals them.
@@ -151,19 +175,33 @@ func (s *soak) inflict(faults []fault) {
 		pause(s.Ctx, s.between(20*time.Millisecond, 120*time.Millisecond))
 		struck := make(chan struct{})
 		// A drain would wait for the peer that is being held.
-		if m := moment(s.random.IntN(int(moments) + 1)); m < moments && f.harm != closesHub {
+		if m := moment(s.random.IntN(int(moments) + 1)); m < moments && !f.drains {
 			select {
 			case s.traps[m] <- struck:
 			case <-time.After(200 * time.Millisecond):
 			}
 		}
 		s.strikes = append(s.strikes, strike{fault: f, began: time.Now()})
-		f.strike()
-		close(struck)
+		func() {
+			defer close(struck)
+			f.strike()
+		}()
 	}
+	strikes := s.strikes[first:]
 	for i, f := range faults {
 		pause(s.Ctx, s.between(20*time.Millisecond, 400*time.Millisecond))
 		f.heal()
-		s.strikes[first+i].ended = time.Now()
+		strikes[i].ended = time.Now()
+	}
+	for i, f := range faults {
+		if f.recovered != nil {
+			f.recovered()
+			strikes[i].ended = time.Now()
+		}
+		// A process that ends takes with it all that a bad disk has kept it from writing.
+		ends := func(other fault) bool { return other.target == process && other.harm != 0 }
+		if f.target == disk && slices.ContainsFunc(faults, ends) {
+			strikes[i].harm |= seversHub
+		}
 	}
 }

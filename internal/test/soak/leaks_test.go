@@ -46,7 +46,7 @@ func (s *soak) idleGoroutines() int {
 // is compared: the journal is a mapped file, which grows until its retention is reached.
 func (s *soak) checkLeaks(idle int) {
 	s.round(1, s.terminate())
-	process := rig.Must(procfs.NewProc(s.process.Pid))(s.T)
+	process := rig.Must(procfs.NewProc(s.daemon.Pid))(s.T)
 	var samples []uint64
 	for i := range calmRounds {
 		s.round(max(*taskCount/2/calmRounds, 50), s.cut([]*link{s.hub, s.relay, s.gateway}[i%3]))

@@ -1,9 +1,7 @@
 //go:build e2e && linux
 
 // Package soak drives the built binary over both networks through seeded faults,
-// and judges it by what the peers saw. The default form takes about a minute. The full one is
-//
-//	go test -tags e2e ./internal/test/soak -v -timeout 1h -tasks 10000 -faults 200 -seed 1
+// and judges it by what the peers saw. The default form takes about a minute; docs/testing.md has the full one.
 //
 // A seed fixes the traffic, the faults and the relay's dialect, but not how they interleave.
 package soak
@@ -13,6 +11,9 @@ import (
 	"flag"
 	"math/rand/v2"
 	"os"
+	"path"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -29,8 +30,9 @@ import (
 var (
 	seed       = flag.Uint64("seed", 1, "fixes the traffic and the faults")
 	taskCount  = flag.Int("tasks", 1000, "least number of tasks sent among the faults")
-	faultCount = flag.Int("faults", 26, "least number of faults")
-	logFile    = flag.String("log", "", "file to save sideclaw's whole log in")
+	faultCount = flag.Int("faults", 0, "least number of brief faults; each kind strikes at least once")
+	longCount  = flag.Int("long", 2, "number of faults that last half a minute")
+	logFolder  = flag.String("logs", "", "folder to save sideclaw's whole logs in, at debug level")
 )
 
 const (
@@ -49,9 +51,19 @@ type soak struct {
 	hub, relay, gateway *link
 	partner             sandbox.RelayAgent
 	channels            []*sandbox.Channel
-	process             *os.Process
-	api                 atomic.Pointer[grpc.ClientConn]
+	elsewhere, renamed  identity
 	traps               [moments]chan chan struct{}
+
+	daemon   *daemon
+	log      logWriter
+	settings settings
+	disk     diskState
+	// wrapNext has the next start use the store that can be spoiled.
+	wrapNext bool
+
+	api atomic.Pointer[grpc.ClientConn]
+	// diskChanges is odd from when writes begin to fail until sideclaw has recovered.
+	diskChanges atomic.Int64
 	// callers are the API callers and flow partners, which outlive their round.
 	callers sync.WaitGroup
 
@@ -65,23 +77,39 @@ type link struct {
 	peer *sandbox.Endpoint
 }
 
+// TestSoak gives the long faults a sideclaw of their own, since they mostly wait.
 func TestSoak(t *testing.T) {
-	s := newSoak(t)
-	s.start()
-	s.WaitConnected()
-	idle := s.idleGoroutines()
-
-	for deck := s.deal(*faultCount); len(deck) > 0; deck = deck[1:] {
-		s.round((*taskCount+*faultCount-1) / *faultCount, deck[0]...)
-	}
-	s.settle()
-	s.checkLeaks(idle)
-	s.judge()
-	s.Stop()
+	t.Run("brief", func(t *testing.T) {
+		t.Parallel()
+		s := newSoak(t)
+		idle := s.idleGoroutines()
+		hands := s.deal(*faultCount)
+		for _, hand := range hands {
+			s.round((*taskCount+len(hands)-1)/len(hands), hand...)
+		}
+		s.settle()
+		s.checkLeaks(idle)
+		s.judge()
+		s.stop()
+	})
+	t.Run("long", func(t *testing.T) {
+		t.Parallel()
+		s := newSoak(t)
+		for i := range *longCount {
+			s.round(100, []fault{s.suspend("long pause", longPause), s.longSilence()}[i%2])
+		}
+		s.settle()
+		s.judge()
+		s.stop()
+	})
 }
 
+// newSoak returns a run whose sideclaw is connected.
 func newSoak(t *testing.T) *soak {
-	s := &soak{random: rand.New(rand.NewPCG(*seed, 0)), record: record{tally: map[string]int{}}}
+	s := &soak{
+		random: rand.New(rand.NewPCG(*seed, 0)), settings: settings{agent: firstAgent},
+		record: record{tally: map[string]int{}},
+	}
 	for i := range s.traps {
 		s.traps[i] = make(chan chan struct{})
 	}
@@ -101,21 +129,40 @@ func newSoak(t *testing.T) *soak {
 	s.ctx, cancel = context.WithCancel(t.Context())
 	t.Cleanup(func() {
 		cancel()
-		s.callers.Wait()
-		if *logFile != "" {
-			_ = os.WriteFile(*logFile, []byte(s.Log()), 0o600)
+		if s.daemon != nil {
+			_ = s.daemon.Kill()
 		}
+		s.callers.Wait()
+		s.saveLog()
 	})
 
-	s.hub, s.relay, s.gateway = s.proxy("hub", &s.Hub.Endpoint), s.proxy("relay", &s.Relay.Endpoint), s.proxy("gateway", &s.Gateway.Endpoint)
+	s.hub = s.proxy("hub", &s.Hub.Endpoint)
+	s.relay = s.proxy("relay", &s.Relay.Endpoint)
+	s.gateway = s.proxy("gateway", &s.Gateway.Endpoint)
 	s.Env["SIDECLAW_CONCURRENT_TURNS"] = "8"
 	s.Env["SIDECLAW_GUEST_TURNS_PER_DAY"], s.Env["SIDECLAW_DELEGATIONS_PER_DAY"] = "1000000", "1000000"
+	if *logFolder != "" {
+		s.Env["SIDECLAW_LOG_LEVEL"] = "debug"
+	}
+	s.Gateway.SetAgent(sandbox.GatewayAgent{ID: secondAgent, Workspace: "/sandbox/workspace-second"})
+	s.addIdentities()
 	s.partner = s.Relay.AddAgent("partner")
 	for _, name := range []string{"red", "green", "blue", "grey"} {
-		s.channels = append(s.channels, s.Relay.AddChannel(name, s.Agent, s.partner))
+		// The other name is a member too, so the relay would take an answer that was posted under it.
+		s.channels = append(s.channels, s.Relay.AddChannel(name, s.Agent, s.partner, s.renamed.agent))
 	}
-	s.Env["ARP_TRUSTED_CHANNELS"] = s.channels[0].ID
+	s.start()
+	s.WaitConnected()
 	return s
+}
+
+func (s *soak) saveLog() {
+	log := s.log.bytes()
+	if *logFolder != "" {
+		s.check(os.WriteFile(filepath.Join(*logFolder, path.Base(s.T.Name())+".log"), log, 0o600))
+	} else if s.T.Failed() {
+		s.T.Logf("the end of sideclaw's log:\n%s", log[max(0, len(log)-16<<10):])
+	}
 }
 
 // proxy puts a proxy between sideclaw and a peer.
@@ -128,12 +175,6 @@ func (s *soak) proxy(name string, peer *sandbox.Endpoint) *link {
 	return &link{name, proxy, peer}
 }
 
-func (s *soak) start() {
-	s.renewPatience()
-	s.process = s.StartBinary()
-	s.api.Store(s.Conn)
-}
-
 func (s *soak) renewPatience() {
 	var cancel context.CancelFunc
 	s.Ctx, cancel = context.WithTimeout(s.ctx, patience)
@@ -143,6 +184,16 @@ func (s *soak) renewPatience() {
 // round sends some tasks, and strikes with the faults, together, while they are under way.
 func (s *soak) round(tasks int, faults ...fault) {
 	s.renewPatience()
+	s.wrapNext = slices.ContainsFunc(faults, func(f fault) bool { return f.wrapped })
+	if s.wrapNext && !s.daemon.wrapped {
+		s.inflict([]fault{s.terminate()})
+		s.WaitConnected()
+	}
+	for _, f := range faults {
+		if f.before != nil {
+			f.before()
+		}
+	}
 	var feeders sync.WaitGroup
 	defer feeders.Wait()
 	ctx := s.Ctx
@@ -176,9 +227,9 @@ func (s *soak) settle() {
 		s.T.Error("some flows or API calls never ended")
 	}
 	// The hub's socket keeps order, so every earlier frame has been read once this one is answered.
-	last := s.newHubTurn()
+	last := s.newLoneHubTurn("hub")
 	s.sendHubTurn(s.Ctx, last)
-	for s.Ctx.Err() == nil && (len(s.completionsOf(last)) == 0 || !s.mentionsAnswered()) {
+	for s.Ctx.Err() == nil && (len(s.completionsOf(last)) == 0 || !s.mentionsRecorded() || !s.Gateway.Idle()) {
 		pause(s.Ctx, 50*time.Millisecond)
 	}
 	if s.Ctx.Err() != nil {

@@ -24,9 +24,22 @@ type record struct {
 	flows       []*flow
 	posts       []*post
 	delegations []*delegation
-	names       int
+	// visits are the turns that were sent to another identity.
+	visits []turn
+	names  int
 
-	events  sandbox.Log[hubEvent]
+	cancellations    sandbox.Log[cancellation]
+	hubCancellations sandbox.Log[hubCancellation]
+	events           sandbox.Log[hubEvent]
+	// foreignEvents are the frames that went to another hub, or under another name.
+	foreignEvents sandbox.Log[sandbox.TaskEvent]
+	// aborted names the endless turns that the gateway has ended.
+	aborted sandbox.Log[string]
+
+	// recordedMentions counts the first mentions, which sideclaw is known to have.
+	recordedMentions int
+
+	lives   []life
 	strikes []strike
 	tally   map[string]int
 }
@@ -34,13 +47,30 @@ type record struct {
 // turn is one thing for the agent to answer. Its name is unique, and decides the answer.
 type turn struct {
 	name, conversation string
-	guest              bool
+	sender             sender
+	sent               time.Time
 }
+
+type sender int
+
+const (
+	stranger sender = iota
+	trusted
+	owner
+)
+
+// Names start with their kind. These two are not part of the ordinary traffic.
+const (
+	visitor = "visit"
+	// endless is a turn that runs until it is aborted.
+	endless = "endless"
+)
+
+const nothingToAdd = "I have nothing to add this turn."
 
 type hubTurn struct {
 	turn
 	task sandbox.Task
-	sent time.Time
 	// The socket that took it has a number between these two.
 	socketBefore, socketAfter int
 }
@@ -60,8 +90,10 @@ type flow struct {
 }
 
 type post struct {
-	request   *pb.RelayPostRequest
-	messageID string
+	request *pb.RelayPostRequest
+	// send makes the call, whose result is a message's id or the reason for a failure.
+	send              func()
+	messageID, reason string
 }
 
 type delegation struct {
@@ -95,7 +127,10 @@ func answerTo(name string) string {
 
 // nameIn returns the name in a question, an answer or a piece of one.
 func nameIn(text string) string {
-	word, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(text), "@"+stage.AgentName+" "), " ")
+	word, rest, _ := strings.Cut(strings.TrimSpace(text), " ")
+	if strings.HasPrefix(word, "@") {
+		word, _, _ = strings.Cut(rest, " ")
+	}
 	name, _, _ := strings.Cut(word, "/")
 	return name
 }
@@ -108,16 +143,18 @@ func turnOf(prompt string) string {
 	if !strings.HasPrefix(name, "flow") {
 		return name
 	}
-	step := 0
-	for strings.Contains(prompt, flowStep(name, step)+"/0") {
-		step++
-	}
-	return flowStep(name, step)
+	_, posts, _ := strings.Cut(prompt, ": the flow so far ---")
+	return flowStep(name, strings.Count(posts, "/0 ")+strings.Count(posts, nothingToAdd))
 }
 
 func (s *soak) model(ctx context.Context, run *sandbox.Run) (string, error) {
 	s.pass(runBegun)
 	name := turnOf(run.Message)
+	if strings.HasPrefix(name, endless) {
+		<-ctx.Done()
+		s.aborted.Add(name)
+		return "", ctx.Err()
+	}
 	answer := answerTo(name)
 	for _, line := range strings.SplitAfterN(answer, "\n", 3) {
 		pause(ctx, time.Duration(dice(name)%12)*time.Millisecond)
@@ -132,6 +169,10 @@ func delegate(d sandbox.Delegation) sandbox.DelegationOutcome {
 }
 
 func (s *soak) onTaskEvent(event sandbox.TaskEvent) {
+	if event.Agent != stage.AgentName {
+		s.foreignEvents.Add(event)
+		return
+	}
 	s.events.Add(hubEvent{event, s.Hub.Registrations.Len()})
 	if event.Complete {
 		s.pass(completionRead)
@@ -143,26 +184,26 @@ type step func(context.Context)
 // plan draws at least so many tasks, as two lists of steps: the relay goes on while the hub cannot send.
 func (s *soak) plan(tasks int) (feeds [2][]step) {
 	for ; tasks > 0; tasks-- {
-		at := s.random.IntN(len(s.channels))
-		channel, guest := s.channels[at], at != 0
+		channel := s.channels[s.random.IntN(len(s.channels))]
 		var next step
 		switch draw := s.random.IntN(100); {
 		case draw < 60:
 			t := s.newHubTurn()
 			feeds[0] = append(feeds[0], func(ctx context.Context) { s.sendHubTurn(ctx, t) })
+			if s.chance(3) {
+				feeds[0] = append(feeds[0], func(context.Context) { s.cancelOnHub(t.task.ID) })
+			}
 			continue
+		case draw < 85:
+			next = s.planMention(channel)
 		case draw < 87:
-			t, person := turn{s.newName("mention"), channel.ID, guest}, fmt.Sprint("person-", s.random.IntN(3))
-			s.mentions = append(s.mentions, t)
-			next = func(context.Context) { channel.Say(person, "@"+stage.AgentName+" "+t.name) }
+			next = s.inBackground(func() { s.cancelPending(s.ctx, 1) })
+			tasks++
 		case draw < 90:
-			next = s.planFlow(channel, guest)
+			next = s.planFlow(channel)
 			tasks -= len(s.flows[len(s.flows)-1].own) - 1
 		case draw < 95:
-			name := s.newName("post")
-			p := &post{request: &pb.RelayPostRequest{ChannelId: channel.ID, Content: answerTo(name), RequestId: name}}
-			s.posts = append(s.posts, p)
-			next = s.inBackground(func() { p.messageID = s.post(s.ctx, p.request) })
+			next = s.inBackground(s.newPost(channel).send)
 		default:
 			name := s.newName("delegation")
 			d := &delegation{request: &pb.DelegateRequest{AgentId: "helper", SkillId: "help", Message: name, RequestId: name}}
@@ -176,6 +217,37 @@ func (s *soak) plan(tasks int) (feeds [2][]step) {
 		feeds[1] = append(feeds[1], next)
 	}
 	return feeds
+}
+
+// sendBurst has more flows start than can run at once, most of them trusted, so that some work is queued.
+// Unlike mentions and hub tasks, flows need no order with the round's own traffic.
+func (s *soak) sendBurst() {
+	for i := range 10 {
+		s.planFlow(s.channels[i%4/3])(s.Ctx)
+	}
+	pause(s.Ctx, s.between(5*time.Millisecond, 40*time.Millisecond))
+}
+
+func (s *soak) senderIn(channel *sandbox.Channel) sender {
+	if channel == s.channels[0] {
+		return trusted
+	}
+	return stranger
+}
+
+func (s *soak) planMention(channel *sandbox.Channel) step {
+	t := turn{name: s.newName("mention"), conversation: channel.ID, sender: s.senderIn(channel), sent: time.Now()}
+	s.mentions = append(s.mentions, t)
+	person := fmt.Sprint("person-", s.random.IntN(3))
+	return func(context.Context) { channel.Say(person, "@"+stage.AgentName+" "+t.name) }
+}
+
+func (s *soak) newPost(channel *sandbox.Channel) *post {
+	name := s.newName("post")
+	p := &post{request: &pb.RelayPostRequest{ChannelId: channel.ID, Content: answerTo(name), RequestId: name}}
+	p.send = func() { p.messageID, p.reason = s.post(s.ctx, p.request) }
+	s.posts = append(s.posts, p)
+	return p
 }
 
 func (s *soak) inBackground(work func()) step {
@@ -194,11 +266,17 @@ func (s *soak) newHubTurn() *hubTurn {
 	if len(s.hubTurns) > 0 && s.chance(35) {
 		earlier := s.hubTurns[len(s.hubTurns)-1-s.random.IntN(min(len(s.hubTurns), 20))]
 		t.turn, t.task = earlier.turn, earlier.task
-	} else {
+	}
+	if t.task.ID == "" || strings.HasPrefix(t.name, endless) {
 		// Senders share session ids, which must not join their conversations.
-		t.task = sandbox.Task{ID: "task-" + name, SessionID: fmt.Sprint("session-", s.random.IntN(4)), Owner: s.chance(30)}
-		if t.guest = !t.task.Owner; t.guest {
-			t.task.UserID = fmt.Sprint("user-", s.random.IntN(5))
+		t.sender, t.task = owner, sandbox.Task{
+			To: stage.AgentName, ID: "task-" + name, SessionID: fmt.Sprint("session-", s.random.IntN(4)), Owner: s.chance(30),
+		}
+		if !t.task.Owner {
+			t.sender, t.task.UserID = stranger, fmt.Sprint("user-", s.random.IntN(5))
+		}
+		if t.task.UserID == trustedUser {
+			t.sender = trusted
 		}
 		t.conversation = t.task.UserID + " " + t.task.SessionID
 	}
@@ -210,9 +288,20 @@ func (s *soak) newHubTurn() *hubTurn {
 	return t
 }
 
+// newLoneHubTurn starts a task of the owner's that waits for no other.
+func (s *soak) newLoneHubTurn(kind string) *hubTurn {
+	name := s.newName(kind)
+	t := &hubTurn{
+		turn: turn{name: name, conversation: name, sender: owner},
+		task: sandbox.Task{To: stage.AgentName, ID: "task-" + name, Text: name, Owner: true},
+	}
+	s.hubTurns = append(s.hubTurns, t)
+	return t
+}
+
 // sendHubTurn sends a turn once, as soon as the hub has a socket for it.
 func (s *soak) sendHubTurn(ctx context.Context, t *hubTurn) {
-	for s.Hub.WaitRegistered(ctx, "") == nil {
+	for s.Hub.WaitRegistered(ctx, stage.AgentName) == nil {
 		t.sent, t.socketBefore = time.Now(), s.Hub.Registrations.Len()
 		if _, err := s.Hub.Send(t.task); err == nil {
 			t.socketAfter = s.Hub.Registrations.Len()
@@ -222,13 +311,15 @@ func (s *soak) sendHubTurn(ctx context.Context, t *hubTurn) {
 }
 
 // planFlow makes a flow of three turns and a synthesis, for the agent alone or with the partner second.
-func (s *soak) planFlow(channel *sandbox.Channel, guest bool) step {
+func (s *soak) planFlow(channel *sandbox.Channel) step {
 	f := &flow{name: s.newName("flow"), posts: 4}
 	s.flows = append(s.flows, f)
 	members := []sandbox.RelayAgent{s.Agent, s.partner}[:1+s.random.IntN(2)]
 	for step := range f.posts {
 		if step != 1 || len(members) == 1 {
-			f.own = append(f.own, turn{flowStep(f.name, step), f.name, guest})
+			f.own = append(f.own, turn{
+				name: flowStep(f.name, step), conversation: f.name, sender: s.senderIn(channel), sent: time.Now(),
+			})
 		}
 	}
 	return func(context.Context) {
@@ -242,28 +333,47 @@ func (s *soak) planFlow(channel *sandbox.Channel, guest bool) step {
 	}
 }
 
-// post repeats a request until it works, as a careful caller would.
-func (s *soak) post(ctx context.Context, request *pb.RelayPostRequest) (messageID string) {
+// post repeats a request until sideclaw says how it ended, as a careful caller would.
+func (s *soak) post(ctx context.Context, request *pb.RelayPostRequest) (messageID, reason string) {
 	for ; ctx.Err() == nil; pause(ctx, 100*time.Millisecond) {
-		if response, err := pb.NewRelayPostServiceClient(s.api.Load()).RelayPost(ctx, request); err == nil {
-			return response.MessageId
+		diskChanges := s.diskChanges.Load()
+		response, err := pb.NewRelayPostServiceClient(s.api.Load()).RelayPost(ctx, request)
+		if err == nil {
+			return response.MessageId, ""
+		}
+		if _, reason := s.finalFailure(err, diskChanges); reason != "" {
+			return "", reason
 		}
 	}
-	return ""
+	return "", "unanswered"
 }
 
 // delegate repeats a request until sideclaw says how it ended.
 func (s *soak) delegate(ctx context.Context, request *pb.DelegateRequest) delegationResult {
 	for ; ctx.Err() == nil; pause(ctx, 100*time.Millisecond) {
+		diskChanges := s.diskChanges.Load()
 		response, err := pb.NewDelegateServiceClient(s.api.Load()).Delegate(ctx, request)
 		if err == nil {
 			return delegationResult{id: response.Id, response: response.Response}
 		}
-		for _, detail := range status.Convert(err).Details() {
-			if info, ok := detail.(*errdetails.ErrorInfo); ok && info.Metadata["id"] != "" && !strings.EqualFold(info.Reason, "shutting_down") {
-				return delegationResult{id: info.Metadata["id"], reason: strings.ToLower(info.Reason)}
-			}
+		if id, reason := s.finalFailure(err, diskChanges); reason != "" {
+			return delegationResult{id: id, reason: reason}
 		}
 	}
 	return delegationResult{}
+}
+
+// finalFailure returns the task and the reason that an error names, or nothing if the call is worth repeating.
+// It takes the count of the disk's changes from before the call.
+func (s *soak) finalFailure(err error, diskChanges int64) (id, reason string) {
+	diskWorked := diskChanges%2 == 0 && diskChanges == s.diskChanges.Load()
+	for _, detail := range status.Convert(err).Details() {
+		info, _ := detail.(*errdetails.ErrorInfo)
+		id, reason = info.GetMetadata()["id"], info.GetReason()
+		transient := reason == "SHUTTING_DOWN" || reason == "POST_PENDING" || reason == "JOURNAL_FAILED" && !diskWorked
+		if id != "" && !transient {
+			return id, reason
+		}
+	}
+	return "", ""
 }

@@ -24,6 +24,7 @@ type outcome struct {
 type hubVerdict struct {
 	*soak
 	outcomes []*outcome // in order of sending
+	refused  map[*hubTurn]bool
 }
 
 func (s *soak) completionsOf(t *hubTurn) []hubEvent {
@@ -31,63 +32,91 @@ func (s *soak) completionsOf(t *hubTurn) []hubEvent {
 }
 
 // judgeHub checks every hub turn, and returns those that were accepted.
-func (s *soak) judgeHub(stored journal) (accepted []turn) {
-	v := &hubVerdict{soak: s}
+func (s *soak) judgeHub(stored storedTasks) (accepted []acceptedTurn) {
+	v := &hubVerdict{soak: s, refused: map[*hubTurn]bool{}}
 	lanes, events := map[string][]*outcome{}, map[string][]hubEvent{}
-	var lost []*hubTurn
-	// The hub may write to a socket just after the fault that ended it, so a
-	// lost frame's fault is looked for from the last frame that got through.
-	lastAlive := map[*hubTurn]time.Time{}
+	unrecorded := map[string][]*hubTurn{}
 	for _, t := range s.hubTurns {
 		tasks := stored.take(t.name)
 		if len(tasks) == 0 {
-			lost, lastAlive[t] = append(lost, t), t.sent
-			if n := len(v.outcomes); n > 0 && v.outcomes[n-1].socketAfter == t.socketBefore {
-				lastAlive[t] = v.outcomes[n-1].sent
-			}
+			unrecorded[t.task.ID] = append(unrecorded[t.task.ID], t)
 			continue
 		}
-		if len(tasks) > 1 || tasks[0].State != "completed" || tasks[0].RemoteId != t.task.ID {
+		if len(tasks) > 1 || tasks[0].RemoteId != t.task.ID {
 			s.breach("wrong record", "%s: %v", t.name, tasks)
 		}
-		// A socket and the journal both keep order, so only a socket's last frames can be lost.
-		if n := len(lost); n > 0 && lost[n-1].socketBefore == t.socketAfter {
-			s.breach("hub task lost", "%s at %s, though %s on the same socket was accepted", lost[n-1].name, lost[n-1].sent.Format(clock), t.name)
-		}
 		o := &outcome{hubTurn: t, stored: tasks[0]}
-		v.outcomes, lanes[t.task.ID], accepted = append(v.outcomes, o), append(lanes[t.task.ID], o), append(accepted, t.turn)
+		v.outcomes, lanes[t.task.ID] = append(v.outcomes, o), append(lanes[t.task.ID], o)
+		accepted = append(accepted, acceptedTurn{t.turn, o.stored})
 	}
 	for _, e := range s.events.All() {
 		events[e.TaskID] = append(events[e.TaskID], e)
 	}
 	for id := range events {
-		v.readLane(lanes[id], events[id])
+		v.readLane(lanes[id], unrecorded[id], events[id])
 	}
-	for _, t := range lost {
-		s.tally["hub frames that died before they were accepted"]++
-		if !v.atFault(t.sent, time.Now(), closesHub) && len(v.strikesBetween(lastAlive[t], t.sent, closesHub)) == 0 {
-			s.breach("hub task lost", "%s at %s, with no fault near", t.name, t.sent.Format(clock))
-		}
-	}
+	v.judgeLosses()
 	for _, lane := range lanes {
 		for i, o := range lane {
-			v.judgeCopies(o, lane[i+1:])
+			v.judgeCopies(o, lane[:i], lane[i+1:])
 			v.judgeDelivery(o, lane[:i], lane[i+1:])
 		}
 	}
+	s.judgeHubCancellations(lanes)
 	return accepted
 }
 
-// readLane gives each frame of one task id to its turn. Frames must belong to accepted turns, in their order.
-func (v *hubVerdict) readLane(lane []*outcome, events []hubEvent) {
+// judgeLosses allows a turn to be neither accepted nor refused only through a fault.
+func (v *hubVerdict) judgeLosses() {
+	rest, followsUp := v.outcomes, map[string]bool{}
+	var before *outcome
+	for _, t := range v.hubTurns {
+		isFollowUp := followsUp[t.task.ID]
+		followsUp[t.task.ID] = true
+		if len(rest) > 0 && rest[0].hubTurn == t {
+			before, rest = rest[0], rest[1:]
+			continue
+		}
+		// The hub may write to a socket just after the fault that ended it, so a
+		// lost frame's fault is looked for from the last frame that got through.
+		lastAlive := t.sent
+		if before != nil && before.socketAfter == t.socketBefore {
+			lastAlive = before.sent
+		}
+		diskFailed := v.atFault(t.sent, time.Now(), failsWrites)
+		switch {
+		case v.refused[t]:
+			v.tally["hub tasks refused for a failed write"]++
+		case diskFailed && isFollowUp:
+			// A refusal could have completed the turn before it.
+			v.tally["hub follow-ups lost while writes failed"]++
+		case !v.atFault(t.sent, time.Now(), closesHub) && len(v.strikesBetween(lastAlive, t.sent, closesHub)) == 0:
+			v.breach("hub task lost", "%s at %s, with no fault near", t.name, t.sent.Format(clock))
+		case !diskFailed && len(rest) > 0 && t.socketBefore == rest[0].socketAfter:
+			// A socket and a working journal both keep order, so only a socket's last frames can be lost.
+			v.breach("hub task lost", "%s at %s, though %s on the same socket was accepted",
+				t.name, t.sent.Format(clock), rest[0].name)
+		default:
+			v.tally["hub frames that died before they were accepted"]++
+		}
+	}
+}
+
+// readLane gives each frame of one task id to its turn. Frames must belong to accepted turns, in their order,
+// and a completion must be the outcome that the journal holds at the end.
+func (v *hubVerdict) readLane(lane []*outcome, unrecorded []*hubTurn, events []hubEvent) {
 	at, streamed := 0, ""
 	for _, e := range events {
 		when := e.At.Format(clock)
+		if e.Complete && e.State != "completed" {
+			at, streamed = v.readFailure(lane, at, unrecorded, e), ""
+			continue
+		}
 		if streamed += e.Text; e.Complete || e.Text == "" {
 			streamed = e.Text
 		}
 		if streamed == "" && !e.Complete {
-			if len(lane) == 0 || len(lane[len(lane)-1].copies) > 0 {
+			if len(lane) == 0 || len(lane[len(lane)-1].copies) > 0 && lane[len(lane)-1].stored.State == "completed" {
 				v.breach("working on a turn that was not accepted", "%s at %s", e.TaskID, when)
 			}
 			continue
@@ -98,20 +127,71 @@ func (v *hubVerdict) readLane(lane []*outcome, events []hubEvent) {
 			continue
 		}
 		if at += owner; e.Complete {
-			if e.Text != answerTo(lane[at].name) || e.State != "completed" || !e.Final {
+			if e.Text != answerTo(lane[at].name) || !e.Final {
 				v.breach("wrong completion", "%s at %s: %s with %d bytes", lane[at].name, when, e.State, len(e.Text))
+			}
+			if lane[at].stored.State != "completed" {
+				v.breach("two outcomes", "%s was sent as completed at %s: %v", lane[at].name, when, lane[at].stored)
 			}
 			lane[at].copies, streamed = append(lane[at].copies, e), ""
 		}
 	}
 }
 
+// readFailure finds the turn of a completion that holds only an apology, and returns the new place in the lane.
+// It is the first word of a turn that ended so, or else the refusal of one that was not recorded, or else a repeat.
+func (v *hubVerdict) readFailure(lane []*outcome, at int, unrecorded []*hubTurn, e hubEvent) int {
+	first, owed := -1, len(lane)
+	for i := at; i < len(lane) && owed == len(lane); i++ {
+		o := lane[i]
+		if len(o.copies) > 0 {
+			continue
+		}
+		fits := o.stored.State == e.State && o.stored.Delivery != "dropped" && o.stored.EndTime.AsTime().Before(e.At)
+		if o.stored.Delivery == "delivered" {
+			owed = i
+		}
+		// A turn that must have arrived goes before one that only may have.
+		if fits && (first < 0 || owed == i) {
+			first = i
+		}
+	}
+	refused := slices.IndexFunc(unrecorded, func(t *hubTurn) bool {
+		return e.State == "failed" && !v.refused[t] && t.sent.Before(e.At) && t.socketBefore <= e.socket && e.socket <= t.socketAfter
+	})
+	when := e.At.Format(clock)
+	switch {
+	case first >= 0:
+		lane[first].copies = append(lane[first].copies, e)
+		return first
+	case refused >= 0:
+		t := unrecorded[refused]
+		v.refused[t] = true
+		if len(v.strikesBetween(t.sent, e.At, failsWrites)) == 0 {
+			v.breach("hub task refused", "%s at %s, with no failed write near", t.name, when)
+		}
+		if owed < len(lane) && lane[owed].sent.Before(t.sent) {
+			v.breach("two outcomes", "the refusal of %s at %s completed %s", t.name, when, lane[owed].name)
+		}
+	case at < len(lane) && lane[at].stored.State == e.State:
+		lane[at].copies = append(lane[at].copies, e)
+	default:
+		v.breach("two outcomes", "%s was sent as %s at %s, and no turn of it ended so", e.TaskID, e.State, when)
+	}
+	return at
+}
+
 // judgeCopies allows a repeat only on a new socket, after a fault that left the copy before it in doubt.
-func (v *hubVerdict) judgeCopies(o *outcome, later []*outcome) {
+func (v *hubVerdict) judgeCopies(o *outcome, earlier, later []*outcome) {
+	// Equal apologies under one task id cannot be told apart.
+	alike := func(other *outcome) bool { return other.stored.State == o.stored.State }
+	if o.stored.State != "completed" && slices.ContainsFunc(earlier, alike) {
+		return
+	}
 	for i := 1; i < len(o.copies); i++ {
 		v.tally["hub completions repeated"]++
 		before, repeat := o.copies[i-1], o.copies[i]
-		if before.socket == repeat.socket || !v.atFault(before.At, repeat.At, seversHub) {
+		if before.socket == repeat.socket || !v.atFault(before.At, repeat.At, losesPong) {
 			v.breach("repeat outside the window", "%s at %s and %s", o.name, before.At.Format(clock), repeat.At.Format(clock))
 		}
 		switch {
@@ -129,6 +209,12 @@ func (v *hubVerdict) judgeDelivery(o *outcome, earlier, later []*outcome) {
 	if o.stored.Delivery == "delivered" && len(o.copies) > 0 {
 		return
 	}
+	if v.wasWithdrawn(o.stored) {
+		if o.stored.Delivery == "dropped" && len(o.copies) > 0 {
+			v.breach("withdrawn and sent all the same", "%s at %s: %v", o.name, o.copies[0].At.Format(clock), o.stored)
+		}
+		return
+	}
 	if o.stored.Delivery != "unconfirmed" || len(later) == 0 {
 		v.breach("accepted hub task not delivered", "%s arrived %d times: %v", o.name, len(o.copies), o.stored)
 		return
@@ -143,7 +229,7 @@ func (v *hubVerdict) judgeDelivery(o *outcome, earlier, later []*outcome) {
 	if next := slices.IndexFunc(later, func(o *outcome) bool { return len(o.copies) > 0 }); next >= 0 {
 		to = later[next].copies[0].At
 	}
-	if !v.atFault(from, to, seversHub) {
+	if !v.atFault(from, to, losesPong) {
 		v.breach("unconfirmed outside the window", "%s, from %s: %v", o.name, from.Format(clock), o.stored)
 	}
 	if len(o.copies) == 0 {
@@ -154,7 +240,7 @@ func (v *hubVerdict) judgeDelivery(o *outcome, earlier, later []*outcome) {
 }
 
 // atFault reports whether a fault struck before to, and too soon after from for what was sent then to have settled.
-func (v *hubVerdict) atFault(from, to time.Time, least harm) bool {
+func (v *hubVerdict) atFault(from, to time.Time, kind harm) bool {
 	for range settledAfter {
 		answered := to
 		for _, o := range v.outcomes {
@@ -162,7 +248,7 @@ func (v *hubVerdict) atFault(from, to time.Time, least harm) bool {
 				answered = o.copies[0].At
 			}
 		}
-		if len(v.strikesBetween(from, answered, least)) > 0 {
+		if len(v.strikesBetween(from, answered, kind)) > 0 {
 			return true
 		}
 		from = answered

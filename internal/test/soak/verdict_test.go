@@ -10,25 +10,39 @@ import (
 	"time"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
-	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
 const clock = "15:04:05.000"
 
-// journal holds sideclaw's tasks by name, oldest first. It says what was accepted; all else is judged from the peers' side.
-type journal map[string][]*pb.Task
+// storedTasks holds sideclaw's tasks by name, oldest first. It says what was accepted; all else is judged from the peers' side.
+type storedTasks map[string][]*pb.Task
+
+// acceptedTurn is a turn and its record.
+type acceptedTurn struct {
+	turn
+	stored *pb.Task
+}
 
 func (s *soak) judge() {
 	s.renewPatience()
 	stored := s.readJournal()
-	turns := slices.Concat(s.judgeHub(stored), s.mentions)
+	for _, tasks := range stored {
+		s.tally["tasks in the journal"] += len(tasks)
+		for _, t := range tasks {
+			s.tally["tasks of kind "+t.Kind]++
+		}
+	}
+	s.judgeCancellations(stored)
+	turns := slices.Concat(s.judgeHub(stored), s.judgeChannels(stored), s.judgeVisits(stored))
 	for _, f := range s.flows {
-		turns = append(turns, f.own...)
-		s.judgeFlow(f, stored)
+		turns = append(turns, s.judgeFlow(f, stored)...)
+	}
+	for _, t := range turns {
+		s.judgeOutcome(t)
 	}
 	s.judgeRuns(turns)
-	s.judgeChannels(stored)
+	s.judgeRequests(turns)
 	s.judgeDelegations(stored)
 	for name := range stored {
 		s.breach("task that nobody sent", "%s: %v", name, stored[name])
@@ -54,14 +68,12 @@ func (s *soak) breach(kind, format string, arguments ...any) {
 	}
 }
 
-func (s *soak) readJournal() journal {
-	stored := journal{}
-	for request := (&pb.ListTasksRequest{PageSize: 500}); ; {
+func (s *soak) readJournal(kinds ...string) storedTasks {
+	stored := storedTasks{}
+	for request := (&pb.ListTasksRequest{Kind: kinds, PageSize: 500}); ; {
 		page := rig.Must(s.Tasks().ListTasks(s.Ctx, request))(s.T)
 		for _, t := range page.Tasks {
 			stored[nameIn(t.Text)] = slices.Insert(stored[nameIn(t.Text)], 0, t)
-			s.tally["tasks in the journal"]++
-			s.tally["tasks of kind "+t.Kind]++
 		}
 		if request.PageToken = page.NextPageToken; request.PageToken == "" {
 			return stored
@@ -70,158 +82,96 @@ func (s *soak) readJournal() journal {
 }
 
 // take removes a name's tasks, so that those left over at the end are the ones that nobody sent.
-func (j journal) take(name string) []*pb.Task {
+func (j storedTasks) take(name string) []*pb.Task {
 	defer delete(j, name)
 	return j[name]
 }
 
-func (s *soak) expectDelivered(stored journal, name string, count int) {
-	tasks := stored.take(name)
-	if len(tasks) != count || slices.ContainsFunc(tasks, func(t *pb.Task) bool { return t.State != "completed" || t.Delivery != "delivered" }) {
-		s.breach("wrong record", "%s should have %d delivered tasks: %v", name, count, tasks)
+// takeRequest is take for a call that was repeated. It leaves out the tries that a failed write refused, bar the last.
+func (j storedTasks) takeRequest(name string) []*pb.Task {
+	tasks := j.take(name)
+	refused := func(t *pb.Task) bool { return t.Reason == "JOURNAL_FAILED" }
+	if others := slices.DeleteFunc(slices.Clone(tasks), refused); len(others) > 0 {
+		return others
+	}
+	return tasks[max(0, len(tasks)-1):]
+}
+
+// judgeOutcome allows a turn not to complete only for a cause that the run gave it.
+func (s *soak) judgeOutcome(t acceptedTurn) {
+	created, ended := t.stored.CreateTime.AsTime(), t.stored.EndTime.AsTime()
+	var explained bool
+	switch t.stored.State + " " + t.stored.Reason {
+	case "canceled CANCELED":
+		explained = s.wasCanceled(t.name) || slices.ContainsFunc(s.hubCancellations.All(), func(c hubCancellation) bool {
+			return c.taskID == t.stored.RemoteId && c.sent.After(t.sent)
+		})
+	case "failed JOURNAL_FAILED":
+		// Once it is on disk, it waits.
+		explained = len(s.strikesBetween(created, ended, failsWrites)) > 0
+	case "failed FORBIDDEN":
+		explained = t.sender == trusted && slices.ContainsFunc(s.livesBetween(ended, ended), life.isRevoked)
+	default:
+		if t.stored.State == "completed" {
+			return
+		}
+	}
+	s.tally["turns that ended as "+t.stored.Reason]++
+	if !explained {
+		s.breach("turn not completed", "%s: %v", t.name, t.stored)
 	}
 }
 
-// judgeRuns checks that the model ran once for each turn, in order, as the right agent, in its conversation's own session.
-func (s *soak) judgeRuns(turns []turn) {
-	place := map[string]int{}
-	for i, t := range turns {
-		place[t.name] = i
-	}
-	started, latest, sessions, conversations := map[string]*sandbox.Run{}, map[string]int{}, map[string]string{}, map[string]string{}
-	for _, run := range s.Gateway.Runs.All() {
-		name, when := turnOf(run.Message), run.StartedAt.Format(clock)
-		at, accepted := place[name]
-		if !accepted {
-			s.breach("run of a turn that was not accepted", "%s at %s", name, when)
-			continue
-		}
-		t, first := turns[at], started[name]
-		switch {
-		case first == nil:
-			started[name] = run
-		case run.Resumes == first.ID:
-			s.tally["runs that the gateway resumed"]++
-		default:
-			s.breach("run twice", "%s as %s at %s and as %s at %s", name, first.ID, first.StartedAt.Format(clock), run.ID, when)
-		}
-		if before := latest[t.conversation]; before > at {
-			s.breach("run out of order", "%s at %s, after %s", name, when, turns[before].name)
-		}
-		latest[t.conversation] = at
-		if sessions[t.conversation] == "" && conversations[run.SessionKey] == "" {
-			sessions[t.conversation], conversations[run.SessionKey] = run.SessionKey, t.conversation
-		}
-		if sessions[t.conversation] != run.SessionKey || t.guest != (run.AgentID == "guest") {
-			s.breach("wrong session or agent", "%+v ran in %s", t, run.SessionKey)
+// judgeVisits checks that the other identities answered their own turns, and sent nothing of the usual one's.
+func (s *soak) judgeVisits(stored storedTasks) (accepted []acceptedTurn) {
+	answers := map[string]int{}
+	for _, e := range s.foreignEvents.All() {
+		if !strings.HasPrefix(e.TaskID, visitor) {
+			s.breach("sent under another identity", "%+v", e)
+		} else if e.Complete && e.Text == answerTo(e.TaskID) {
+			answers[e.TaskID]++
 		}
 	}
-	for _, t := range turns {
-		if started[t.name] == nil {
-			s.breach("never run", "%s", t.name)
+	for _, other := range []identity{s.elsewhere, s.renamed} {
+		for _, m := range other.lobby.Messages.All() {
+			if m.AgentID != "" && strings.HasPrefix(m.Content, nameIn(m.Content)+"/0 ") {
+				answers[nameIn(m.Content)]++
+			}
 		}
 	}
-}
-
-// ownPosts returns the agent's posts outside flows by name, and each channel's names in order of posting.
-func (s *soak) ownPosts() (parts map[string][]sandbox.Message, order map[string][]string) {
-	parts, order = map[string][]sandbox.Message{}, map[string][]string{}
 	for _, channel := range s.channels {
 		for _, m := range channel.Messages.All() {
-			if name := nameIn(m.Content); m.AgentID == s.Agent.UUID && m.FlowID == "" {
-				parts[name], order[channel.ID] = append(parts[name], m), append(order[channel.ID], name)
+			if m.AgentID == s.renamed.agent.UUID {
+				s.breach("sent under another identity", "%+v", m)
+			}
+		}
+		for _, request := range s.elsewhere.relay.Requests.All() {
+			if strings.Contains(request.Path, channel.ID) {
+				s.breach("sent to another relay", "%+v", request)
+			}
+		}
+		for _, frame := range s.elsewhere.relay.Frames.All() {
+			if frame.ChannelID == channel.ID {
+				s.breach("sent to another relay", "%+v", frame)
 			}
 		}
 	}
-	return parts, order
-}
-
-func (s *soak) mentionsAnswered() bool {
-	parts, _ := s.ownPosts()
-	return !slices.ContainsFunc(s.mentions, func(t turn) bool { return parts[t.name] == nil })
-}
-
-// judgeChannels checks that each answer and each API post is there once, whole, and that answers keep their mentions' order.
-func (s *soak) judgeChannels(stored journal) {
-	parts, order := s.ownPosts()
-	accepted := map[string]string{}
-	for name, tasks := range stored {
-		accepted[name] = fmt.Sprintf("%s (task %s, accepted %s)", name, tasks[0].Id, tasks[0].CreateTime.AsTime().Local().Format(clock))
+	for _, d := range s.elsewhere.hub.Delegations.All() {
+		s.breach("sent under another identity", "%+v", d)
 	}
-	expect := func(name, channelID string) (firstID string) {
-		s.expectDelivered(stored, name, 1)
-		// A long text is split at white space, which the split may drop.
-		rest := answerTo(name)
-		var seen []string
-		whole := true
-		for _, m := range parts[name] {
-			var fits bool
-			rest, fits = strings.CutPrefix(strings.TrimSpace(rest), strings.TrimSpace(m.Content))
-			whole = whole && fits && m.ChannelID == channelID
-			seen = append(seen, fmt.Sprintf("%s %d bytes %.30q", m.CreatedAt.Format(clock), len(m.Content), m.Content))
+	for _, t := range s.visits {
+		tasks := stored.take(t.name)
+		if len(tasks) != 1 || answers[t.name] != 1 {
+			s.breach("another identity's turn not answered once", "%s, %d times: %v", t.name, answers[t.name], tasks)
+			continue
 		}
-		defer delete(parts, name)
-		if !whole || rest != "" {
-			s.breach("post missing, doubled or wrong", "%s of %d bytes was posted as %v", name, len(answerTo(name)), seen)
-			return ""
-		}
-		return parts[name][0].ID
+		accepted = append(accepted, acceptedTurn{t, tasks[0]})
 	}
-	place := map[string]int{}
-	for i, t := range s.mentions {
-		place[t.name] = i + 1
-		expect(t.name, t.conversation)
-	}
-	for _, p := range s.posts {
-		again := s.post(s.Ctx, p.request)
-		if id := expect(p.request.RequestId, p.request.ChannelId); id != p.messageID || id != again {
-			s.breach("wrong message id", "%s is stored as %q; the calls gave %q and %q", p.request.RequestId, id, p.messageID, again)
-		}
-	}
-	for name := range parts {
-		s.breach("post that nobody asked for", "%+v", parts[name])
-	}
-	after, _ := s.ownPosts()
-	for _, p := range s.posts {
-		if name := p.request.RequestId; len(after[name]) != count(order[p.request.ChannelId], name) {
-			s.breach("repeated request posted again", "%s", name)
-		}
-	}
-	for _, names := range order {
-		names = slices.DeleteFunc(names, func(name string) bool { return place[name] == 0 })
-		for i := 1; i < len(names); i++ {
-			if place[names[i]] < place[names[i-1]] {
-				s.breach("answer out of order", "%s was posted after %s", accepted[names[i]], accepted[names[i-1]])
-			}
-		}
-	}
-}
-
-func count(names []string, name string) (n int) {
-	for _, other := range names {
-		if other == name {
-			n++
-		}
-	}
-	return n
-}
-
-func (s *soak) judgeFlow(f *flow, stored journal) {
-	s.expectDelivered(stored, f.name, len(f.own))
-	var got, want []string
-	for _, m := range f.Messages.All() {
-		got = append(got, m.Content)
-	}
-	for step := range f.posts {
-		want = append(want, answerTo(flowStep(f.name, step)))
-	}
-	if !slices.Equal(got, want) {
-		s.breach("wrong flow", "%s has %.30q", f.name, got)
-	}
+	return accepted
 }
 
 // judgeDelegations repeats every request first, so that a repeat that spends is caught too.
-func (s *soak) judgeDelegations(stored journal) {
+func (s *soak) judgeDelegations(stored storedTasks) {
 	for _, d := range s.delegations {
 		if again := s.delegate(s.Ctx, d.request); again != d.result {
 			s.breach("repeated request got another result", "%+v, then %+v", d.result, again)
@@ -234,10 +184,12 @@ func (s *soak) judgeDelegations(stored journal) {
 	for _, d := range s.delegations {
 		name, excused := d.request.Message, len(s.strikesBetween(d.began, d.ended, closesHub)) > 0
 		switch reason := d.result.reason; {
-		case sends[name] > 1 || len(stored.take(name)) != 1:
+		case sends[name] > 1 || len(stored.takeRequest(name)) != 1:
 			s.breach("delegation sent or recorded twice", "%s was sent %d times", name, sends[name])
 		case reason == "" && sends[name] == 1 && d.result.response == answerTo(name):
-		case reason == "outcome_unknown" && excused, reason == "hub_unavailable" && excused && sends[name] == 0:
+		case reason == "OUTCOME_UNKNOWN" && excused, reason == "HUB_UNAVAILABLE" && excused && sends[name] == 0:
+			s.tally["delegations that ended as "+reason]++
+		case reason == "JOURNAL_FAILED" && sends[name] == 0 && len(s.strikesBetween(d.began, d.ended, failsWrites)) > 0:
 			s.tally["delegations that ended as "+reason]++
 		default:
 			s.breach("wrong delegation result", "%s at %s, sent %d times: %+v", name, d.began.Format(clock), sends[name], d.result)
@@ -245,7 +197,21 @@ func (s *soak) judgeDelegations(stored journal) {
 	}
 }
 
-// strikesBetween lists the faults of at least some harm that lasted into a span.
-func (s *soak) strikesBetween(from, to time.Time, least harm) []strike {
-	return slices.DeleteFunc(slices.Clone(s.strikes), func(f strike) bool { return f.harm < least || f.ended.Before(from) || f.began.After(to) })
+// strikesBetween lists the faults with a kind of harm that lasted into a span.
+func (s *soak) strikesBetween(from, to time.Time, kind harm) []strike {
+	return slices.DeleteFunc(slices.Clone(s.strikes), func(f strike) bool {
+		return f.harm&kind == 0 || f.ended.Before(from) || f.began.After(to)
+	})
 }
+
+// livesBetween lists the processes that can have acted in a span.
+func (s *soak) livesBetween(from, to time.Time) (lives []life) {
+	for i, l := range s.lives {
+		if !l.began.After(to) && (i+1 == len(s.lives) || s.lives[i+1].began.After(from)) {
+			lives = append(lives, l)
+		}
+	}
+	return lives
+}
+
+func (l life) isRevoked() bool { return l.revoked }

@@ -1,0 +1,75 @@
+//go:build e2e && linux
+
+package soak
+
+import (
+	"slices"
+
+	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
+)
+
+// wasCanceled reports whether CancelTask was called for a task, whether or not a response came.
+func (s *soak) wasCanceled(name string) bool {
+	return slices.ContainsFunc(s.cancellations.All(), func(c cancellation) bool { return c.name == name })
+}
+
+// wasWithdrawn reports whether a task's delivery was given up at the run's own request.
+func (s *soak) wasWithdrawn(t *pb.Task) bool {
+	return (t.Delivery == "dropped" || t.Delivery == "unconfirmed") && t.Reason != "SUPERSEDED" && s.wasCanceled(nameIn(t.Text))
+}
+
+// judgeCancellations checks that what a response said is what the journal holds at the end.
+// The other checks hold the peers' side against the journal.
+func (s *soak) judgeCancellations(stored storedTasks) {
+	for _, c := range s.cancellations.All() {
+		told := c.acknowledged
+		switch {
+		case told == nil:
+			continue
+		case s.wasWithdrawn(told):
+			s.tally["withdrawals acknowledged"]++
+		case told.State == "canceled":
+			s.tally["cancels acknowledged"]++
+		case told.Delivery == "pending" && told.State == "completed":
+			s.breach("cancel without effect", "%s at %s: %v", c.name, c.at.Format(clock), told)
+		}
+		holds := slices.ContainsFunc(stored[c.name], func(t *pb.Task) bool {
+			return t.Id == told.Id && t.State == told.State && (told.Delivery == "pending" || t.Delivery == told.Delivery)
+		})
+		if !holds {
+			s.breach("cancel forgotten", "%s was %s and %s at %s, and ends as %v",
+				c.name, told.State, told.Delivery, c.at.Format(clock), stored[c.name])
+		}
+	}
+}
+
+// judgeHubCancellations checks that a task.cancel ended a turn, if one was still going after the response.
+func (s *soak) judgeHubCancellations(lanes map[string][]*outcome) {
+	for _, c := range s.hubCancellations.All() {
+		if c.acknowledged.IsZero() {
+			continue
+		}
+		s.tally["hub cancels acknowledged"]++
+		var ignored *outcome
+		obeyed := false
+		for _, o := range lanes[c.taskID] {
+			ended := o.stored.EndTime.AsTime()
+			if o.sent.After(c.sent) || ended.Before(c.sent) {
+				continue
+			}
+			obeyed = obeyed || o.stored.State == "canceled"
+			if ended.After(c.acknowledged) && o.stored.State == "completed" {
+				ignored = o
+			}
+		}
+		if obeyed || ignored == nil {
+			continue
+		}
+		// The response does not wait for the write, so the process can take the cancel with it.
+		if len(s.livesBetween(c.sent, ignored.stored.EndTime.AsTime())) > 1 {
+			s.tally["hub cancels acknowledged and lost in a restart"]++
+		} else {
+			s.breach("hub cancel ignored", "%s at %s: %v", ignored.name, c.acknowledged.Format(clock), ignored.stored)
+		}
+	}
+}
