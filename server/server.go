@@ -65,24 +65,33 @@ type Server struct {
 	Relays []*relay.Account
 
 	listener *splitter
-	guard    guard
+	guard    *guard
 	refusals *mcpRefusals
 	started  time.Time
 	calls    atomic.Int64
 	draining atomic.Bool
 	health   *health.Server
 	grpc     *grpc.Server
-	http     *http.Server
-	// telemetry serves probes and metrics on an address of their own.
-	telemetry *http.Server
-	serving   sync.WaitGroup
+	// http has the API's server and, if probes and metrics have an address of their own, a second one.
+	http    []*http.Server
+	serving sync.WaitGroup
+}
+
+// services has the API's methods, in a file for each service. They are not part of Server's own interface.
+type services struct {
+	*Server
+	pb.UnsafeChannelServiceServer
+	pb.UnsafeDelegateServiceServer
+	pb.UnsafeRelayPostServiceServer
+	pb.UnsafeSearchServiceServer
+	pb.UnsafeTaskServiceServer
 }
 
 // Start serves on listener and, if it is not nil, on telemetry, until Close.
 func Start(options Options, listener, telemetry net.Listener) *Server {
 	s := &Server{Options: options, guard: newGuard(options.Settings), started: time.Now(), health: health.NewServer()}
-	s.listener = split(listener, s.guard.users)
-	s.refusals = &mcpRefusals{users: s.guard.users, requireToken: s.guard.RequireToken, log: s.Log}
+	s.listener = split(listener, s.guard)
+	s.refusals = &mcpRefusals{guard: s.guard, log: s.Log}
 	for _, connector := range s.Connectors {
 		switch connector := connector.(type) {
 		case *hub.Hub:
@@ -100,43 +109,43 @@ func Start(options Options, listener, telemetry net.Listener) *Server {
 		// Clients may keep a three-minute call alive with pings.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	)
-	services := &inProcess{server: s, methods: map[string]method{}}
-	pb.RegisterStatusServiceServer(services, statusService{Server: s})
-	pb.RegisterSearchServiceServer(services, searchService{Server: s})
-	pb.RegisterDelegateServiceServer(services, delegateService{Server: s})
-	pb.RegisterRelayPostServiceServer(services, relayPostService{Server: s})
-	pb.RegisterTaskServiceServer(services, taskService{Server: s})
-	pb.RegisterChannelServiceServer(services, channelService{Server: s})
+	conn := &inProcess{server: s, methods: map[string]method{}}
+	pb.RegisterStatusServiceServer(conn, statusService{Server: s})
+	pb.RegisterSearchServiceServer(conn, services{Server: s})
+	pb.RegisterDelegateServiceServer(conn, services{Server: s})
+	pb.RegisterRelayPostServiceServer(conn, services{Server: s})
+	pb.RegisterTaskServiceServer(conn, services{Server: s})
+	pb.RegisterChannelServiceServer(conn, services{Server: s})
 	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)
 
 	scrape := s.Metrics.Handler(s.snapshot)
-	s.http = s.newHTTPServer(s.routes(services, scrape))
 	s.serving.Go(s.listener.serve)
 	s.serving.Go(func() { _ = s.grpc.Serve(s.listener.grpc) })
-	s.serving.Go(func() { _ = s.http.Serve(s.listener.http) })
+	s.serveHTTP(s.listener.http, s.routes(conn, scrape))
 	if telemetry != nil {
-		s.telemetry = s.newHTTPServer(s.telemetryRoutes(scrape))
-		s.serving.Go(func() { _ = s.telemetry.Serve(telemetry) })
+		s.serveHTTP(telemetry, s.telemetryRoutes(scrape))
 	}
 	return s
 }
 
-// newHTTPServer sets no write timeout: a delegation takes minutes, and a watch has no end.
-func (s *Server) newHTTPServer(handler http.Handler) *http.Server {
-	return &http.Server{
+// serveHTTP sets no write timeout: a delegation takes minutes, and a watch has no end.
+func (s *Server) serveHTTP(listener net.Listener, handler http.Handler) {
+	server := &http.Server{
 		Handler: handler, ReadHeaderTimeout: firstBytesWait, ReadTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
 		MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 		ConnContext: withPeer,
 	}
+	s.http = append(s.http, server)
+	s.serving.Go(func() { _ = server.Serve(listener) })
 }
 
-func (s *Server) routes(services grpc.ClientConnInterface, scrape http.Handler) http.Handler {
+func (s *Server) routes(conn grpc.ClientConnInterface, scrape http.Handler) http.Handler {
 	identify := s.guard.identify
-	guestTools := mcp.Guest(services, s.Bridge.GuestTurn, s.Settings.Guest.MayDelegate)
+	guestTools := mcp.Guest(conn, s.Bridge.GuestTurn, s.Settings.Guest.MayDelegate)
 	mux := s.telemetryRoutes(admit(identify, access.Read, scrape))
-	mux.Handle("/", admit(identify, "", restGateway(services)))
-	mux.Handle("/mcp", admit(s.refusals.watch(identify), "", mcp.Owner(services)))
+	mux.Handle("/", admit(identify, "", restGateway(conn)))
+	mux.Handle("/mcp", admit(s.refusals.identify, "", mcp.Owner(conn)))
 	mux.Handle("/mcp/guest", admit(s.guard.guestPolicy(), "", guestTools))
 	mux.Handle("GET /openapi.json", admit(identify, "", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
@@ -189,11 +198,9 @@ func (s *Server) Close() {
 	defer cancel()
 	defer context.AfterFunc(ctx, s.grpc.Stop)()
 	s.serving.Go(s.grpc.GracefulStop)
-	for _, server := range []*http.Server{s.http, s.telemetry} {
-		if server != nil {
-			_ = server.Shutdown(ctx)
-			_ = server.Close()
-		}
+	for _, server := range s.http {
+		_ = server.Shutdown(ctx)
+		_ = server.Close()
 	}
 	s.serving.Wait()
 }
