@@ -3,6 +3,7 @@
 package soak
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -35,16 +36,16 @@ func (s *soak) newestTasks(ctx context.Context, conn *grpc.ClientConn) []*pb.Tas
 	return page.GetTasks()
 }
 
-// cancelPending cancels or withdraws one in every few of the newest tasks that are not over, up to a limit.
+// cancelPending cancels or withdraws a few of the newest tasks that are not over, picked by their text.
 // It spares flows, which a withdrawn answer would stall.
 func (s *soak) cancelPending(ctx context.Context, limit int) {
 	conn := s.api.Load()
-	for _, t := range s.newestTasks(ctx, conn) {
-		eligible := t.Delivery == "pending" && t.Kind != "flow_turn" && t.Kind != "synthesis"
-		if limit > 0 && eligible && dice(t.Id)%3 == 0 {
-			s.cancel(ctx, conn, t)
-			limit--
-		}
+	pending := slices.DeleteFunc(s.newestTasks(ctx, conn), func(t *pb.Task) bool {
+		return t.Delivery != "pending" || t.Kind == "flow_turn" || t.Kind == "synthesis"
+	})
+	slices.SortFunc(pending, func(a, b *pb.Task) int { return cmp.Compare(dice(a.Text), dice(b.Text)) })
+	for _, t := range pending[:min(limit, len(pending))] {
+		s.cancel(ctx, conn, t)
 	}
 }
 
@@ -70,16 +71,22 @@ func (s *soak) cancelOnHub(taskID string) {
 }
 
 // cancelThenKill cancels and withdraws work that waits for a peer, and kills sideclaw at the last response.
+// The disk is slow meanwhile, so that a response which does not wait for its write is found out.
 func (s *soak) cancelThenKill(l *link) fault {
 	return fault{
-		name: "cancels while the " + l.name + " is away, then kill -9", target: everything, harm: seversHub,
+		name: "cancels while the " + l.name + " is away, then kill -9", target: everything, harm: seversHub, wrapped: true,
+		before: s.holdRuns,
 		strike: func() {
-			s.sendBurst()
+			pause(s.Ctx, trafficSpan/4)
 			l.peer.GoAway()
-			s.inBackground(s.newPost(s.channels[1]).send)(s.Ctx)
-			pause(s.Ctx, 150*time.Millisecond)
-			s.cancelPending(s.Ctx, 8)
+			s.releaseRuns()
+			s.callers.Go(s.newPost(s.channels[1]).send)
+			pause(s.Ctx, trafficSpan/4)
+			s.setDisk(diskSlow)
+			s.cancelPending(s.Ctx, 5)
 			s.kill()
+			s.setDisk(diskHealthy)
+			s.wrapNext = false
 		},
 		heal: func() {
 			l.peer.ComeBack()
@@ -94,6 +101,7 @@ func (s *soak) abortThenKill() fault {
 	return fault{
 		name: "abort while the gateway is away, then kill -9", target: everything, harm: seversHub,
 		before: func() {
+			s.syncHub()
 			stuck = s.newLoneHubTurn(endless)
 			s.sendHubTurn(s.Ctx, stuck)
 			rig.Must(s.Gateway.Runs.Find(s.Ctx, func(run *sandbox.Run) bool { return turnOf(run.Message) == stuck.name }))(s.T)

@@ -56,6 +56,7 @@ func (s *soak) startWith(replaced map[string]string) {
 	_ = os.Remove(filepath.Join(s.StateDir(), statedir.URLFile)) // a killed one leaves it behind
 	command := s.Command("serve")
 	command.Stderr = &s.log
+	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // a test that times out runs no cleanup
 	if s.wrapNext {
 		command.Path = rig.Must(os.Executable())(s.T)
 		command.Env = append(command.Env, diskVariable+"="+s.diskFile())

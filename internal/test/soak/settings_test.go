@@ -60,18 +60,20 @@ func (s *soak) addIdentities() {
 	}
 }
 
-// restart ends sideclaw while work waits in every phase, and leaves it to change to start it again.
+// restart kills sideclaw while tasks are queued, running and waiting for a peer. Then change starts it again.
 func (s *soak) restart(name string, change func()) fault {
-	held := []*link{s.hub, s.relay, s.gateway}[s.random.IntN(3)]
+	away := []*link{s.hub, s.relay, s.gateway}[s.random.IntN(3)]
 	return fault{
 		name: name, target: everything, harm: seversHub,
+		before: s.holdRuns,
 		strike: func() {
-			s.sendBurst()
-			held.peer.GoAway()
-			pause(s.Ctx, s.between(50*time.Millisecond, 150*time.Millisecond))
+			pause(s.Ctx, trafficSpan/2)
+			away.peer.GoAway()
+			s.releaseRuns()
+			pause(s.Ctx, s.between(0, 30*time.Millisecond))
 			s.kill()
 			s.Gateway.Cut() // what is still in this socket would be taken for the next process's
-			held.peer.ComeBack()
+			away.peer.ComeBack()
 		},
 		heal: change,
 	}
@@ -80,7 +82,7 @@ func (s *soak) restart(name string, change func()) fault {
 func (s *soak) settingsFaults() []fault {
 	elsewhere, renamed := s.elsewhere, s.renamed
 	return []fault{
-		s.restart("rotated key and token", s.rotateSecrets),
+		s.restart("rotated key and tokens", s.rotateSecrets),
 		s.restart("changed agent", s.changeAgent),
 		s.restart("trust revoked", s.revokeTrust),
 		s.restart("another hub and relay", func() {
@@ -102,6 +104,7 @@ func (s *soak) rotateSecrets() {
 	key, token := "sai_"+rand.Text(), rand.Text()
 	s.Hub.Configure(func(o *sandbox.HubOptions) { o.APIKey = key })
 	s.Gateway.Configure(func(o *sandbox.GatewayOptions) { o.Token = token })
+	s.Env["ARP_TOKEN"] = s.Relay.RotateToken(s.Agent).Token
 	s.Env["SOCIETY_AI_API_KEY"], s.Env["OPENCLAW_GATEWAY_TOKEN"] = key, token
 	s.start()
 }

@@ -29,8 +29,8 @@ import (
 
 var (
 	seed       = flag.Uint64("seed", 1, "fixes the traffic and the faults")
-	taskCount  = flag.Int("tasks", 1000, "least number of tasks sent among the faults")
-	faultCount = flag.Int("faults", 0, "least number of brief faults; each kind strikes at least once")
+	taskCount  = flag.Int("tasks", 1600, "least number of tasks sent among the faults")
+	faultCount = flag.Int("faults", 0, "least number of rounds of brief faults; each kind strikes at least once")
 	longCount  = flag.Int("long", 2, "number of faults that last half a minute")
 	logFolder  = flag.String("logs", "", "folder to save sideclaw's whole logs in, at debug level")
 )
@@ -40,6 +40,8 @@ const (
 	patience = 3 * time.Minute
 	// maxBacklog keeps the faults among running tasks rather than behind a long queue.
 	maxBacklog = 50
+	// trafficSpan spreads a round's tasks out, so that some come before its faults and some during them.
+	trafficSpan = 400 * time.Millisecond
 )
 
 // soak is one run. Only the test's goroutine uses the rig and the random source.
@@ -52,6 +54,7 @@ type soak struct {
 	partner             sandbox.RelayAgent
 	channels            []*sandbox.Channel
 	elsewhere, renamed  identity
+	ignoresClientIDs    bool
 	traps               [moments]chan chan struct{}
 
 	daemon   *daemon
@@ -61,7 +64,8 @@ type soak struct {
 	// wrapNext has the next start use the store that can be spoiled.
 	wrapNext bool
 
-	api atomic.Pointer[grpc.ClientConn]
+	api       atomic.Pointer[grpc.ClientConn]
+	holdsRuns atomic.Bool
 	// diskChanges is odd from when writes begin to fail until sideclaw has recovered.
 	diskChanges atomic.Int64
 	// callers are the API callers and flow partners, which outlive their round.
@@ -96,7 +100,11 @@ func TestSoak(t *testing.T) {
 		t.Parallel()
 		s := newSoak(t)
 		for i := range *longCount {
-			s.round(100, []fault{s.suspend("long pause", longPause), s.longSilence()}[i%2])
+			s.round(100, []fault{s.longSilence(), s.suspend("long pause", longPause)}[i%2])
+			// These keep a silence from excusing what a pause next to it has lost.
+			for range settledAfter {
+				s.syncHub()
+			}
 		}
 		s.settle()
 		s.judge()
@@ -118,6 +126,7 @@ func newSoak(t *testing.T) *soak {
 		IgnoreClientIDs: s.chance(50), NewestFirst: s.chance(50), BroadcastFlowPosts: s.chance(50), Discard: true,
 	}
 	t.Logf("seed %d, relay %+v", *seed, dialect)
+	s.ignoresClientIDs = dialect.IgnoreClientIDs
 	dialect.OnMessage = func(sandbox.Message) { s.pass(postStored) }
 	s.Rig = rig.New(t, stage.Options{
 		Hub:   sandbox.HubOptions{OnTaskEvent: s.onTaskEvent, Delegate: delegate},
@@ -201,7 +210,7 @@ func (s *soak) round(tasks int, faults ...fault) {
 		feeders.Go(func() {
 			for _, step := range steps {
 				step(ctx)
-				pause(ctx, 5*time.Millisecond)
+				pause(ctx, max(5*time.Millisecond, trafficSpan/time.Duration(len(steps))))
 			}
 		})
 	}
@@ -226,10 +235,8 @@ func (s *soak) settle() {
 	case <-s.Ctx.Done():
 		s.T.Error("some flows or API calls never ended")
 	}
-	// The hub's socket keeps order, so every earlier frame has been read once this one is answered.
-	last := s.newLoneHubTurn("hub")
-	s.sendHubTurn(s.Ctx, last)
-	for s.Ctx.Err() == nil && (len(s.completionsOf(last)) == 0 || !s.mentionsRecorded() || !s.Gateway.Idle()) {
+	s.syncHub()
+	for s.Ctx.Err() == nil && (!s.mentionsRecorded() || !s.Gateway.Idle()) {
 		pause(s.Ctx, 50*time.Millisecond)
 	}
 	if s.Ctx.Err() != nil {
@@ -238,6 +245,21 @@ func (s *soak) settle() {
 		s.T.FailNow()
 	}
 	s.WaitIdle()
+}
+
+// syncHub returns once a new hub turn is answered. The socket then works, and every earlier frame has been read.
+func (s *soak) syncHub() {
+	for s.Ctx.Err() == nil {
+		t := s.newLoneHubTurn("hub")
+		s.sendHubTurn(s.Ctx, t)
+		// The hub may have sent it into a socket that the last fault had ended.
+		for s.Ctx.Err() == nil && s.Hub.Registrations.Len() == t.socketBefore {
+			if slices.ContainsFunc(s.Hub.Events(t.task.ID).All(), func(e sandbox.TaskEvent) bool { return e.Complete }) {
+				return
+			}
+			pause(s.Ctx, 5*time.Millisecond)
+		}
+	}
 }
 
 func (s *soak) statusNow() any {

@@ -155,6 +155,10 @@ func (s *soak) model(ctx context.Context, run *sandbox.Run) (string, error) {
 		s.aborted.Add(name)
 		return "", ctx.Err()
 	}
+	// Some turns are let through, so that there are answers waiting too.
+	for s.holdsRuns.Load() && dice(name)%3 != 0 && ctx.Err() == nil {
+		pause(ctx, 5*time.Millisecond)
+	}
 	answer := answerTo(name)
 	for _, line := range strings.SplitAfterN(answer, "\n", 3) {
 		pause(ctx, time.Duration(dice(name)%12)*time.Millisecond)
@@ -163,6 +167,11 @@ func (s *soak) model(ctx context.Context, run *sandbox.Run) (string, error) {
 	s.pass(runEnding)
 	return answer, ctx.Err()
 }
+
+// holdRuns keeps most runs from ending, so that a fault finds tasks running and queued.
+func (s *soak) holdRuns() { s.holdsRuns.Store(true) }
+
+func (s *soak) releaseRuns() { s.holdsRuns.Store(false) }
 
 func delegate(d sandbox.Delegation) sandbox.DelegationOutcome {
 	return sandbox.DelegationOutcome{Text: answerTo(d.Message), Delay: time.Duration(dice(d.Message)%80) * time.Millisecond, BeforeAck: dice(d.Message)%7 == 0}
@@ -217,15 +226,6 @@ func (s *soak) plan(tasks int) (feeds [2][]step) {
 		feeds[1] = append(feeds[1], next)
 	}
 	return feeds
-}
-
-// sendBurst has more flows start than can run at once, most of them trusted, so that some work is queued.
-// Unlike mentions and hub tasks, flows need no order with the round's own traffic.
-func (s *soak) sendBurst() {
-	for i := range 10 {
-		s.planFlow(s.channels[i%4/3])(s.Ctx)
-	}
-	pause(s.Ctx, s.between(5*time.Millisecond, 40*time.Millisecond))
 }
 
 func (s *soak) senderIn(channel *sandbox.Channel) sender {

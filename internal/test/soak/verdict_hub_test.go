@@ -27,10 +27,6 @@ type hubVerdict struct {
 	refused  map[*hubTurn]bool
 }
 
-func (s *soak) completionsOf(t *hubTurn) []hubEvent {
-	return slices.DeleteFunc(s.events.All(), func(e hubEvent) bool { return !e.Complete || nameIn(e.Text) != t.name })
-}
-
 // judgeHub checks every hub turn, and returns those that were accepted.
 func (s *soak) judgeHub(stored storedTasks) (accepted []acceptedTurn) {
 	v := &hubVerdict{soak: s, refused: map[*hubTurn]bool{}}
@@ -80,7 +76,7 @@ func (v *hubVerdict) judgeLosses() {
 		// The hub may write to a socket just after the fault that ended it, so a
 		// lost frame's fault is looked for from the last frame that got through.
 		lastAlive := t.sent
-		if before != nil && before.socketAfter == t.socketBefore {
+		if before != nil {
 			lastAlive = before.sent
 		}
 		diskFailed := v.atFault(t.sent, time.Now(), failsWrites)

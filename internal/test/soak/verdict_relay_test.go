@@ -112,6 +112,9 @@ func (s *soak) judgeApologies(key apology, posted, least, most int) {
 	switch {
 	case posted > most:
 		s.breach("two outcomes", "%+v was posted %d times, for %d mentions that ended so", key, posted, most)
+	case posted < least && s.ignoresClientIDs:
+		// With no id of its own to look for, an apology in doubt can be taken for an equal one in the listing.
+		s.tally["apologies taken for an equal one"] += least - posted
 	case posted < least:
 		s.breach("apology missing", "%+v was posted %d times, for %d mentions that ended so", key, posted, least)
 	}
@@ -137,7 +140,7 @@ func (s *soak) judgePost(posts ownPosts, t *pb.Task, channelID string) (firstID 
 		s.breach("not delivered", "%v", t)
 	case t.Delivery == "dropped" && len(parts) > 0:
 		s.breach("withdrawn and sent all the same", "%s was posted as %v: %v", name, seen, t)
-	case t.Kind == "mention" && t.State != "completed" && len(parts) > 0:
+	case (refusedPost || t.Kind == "mention" && t.State != "completed") && len(parts) > 0:
 		s.breach("two outcomes", "%s was posted as %v: %v", name, seen, t)
 	case !right || rest != "" && t.State == "completed" && t.Delivery == "delivered":
 		s.breach("post missing, doubled or wrong", "%s of %d bytes was posted as %v", name, len(answerTo(name)), seen)
