@@ -116,7 +116,7 @@ func (s *soak) abortThenKill() fault {
 		heal: func() {
 			s.Gateway.ComeBack()
 			s.start()
-			s.Until("the gateway has aborted "+stuck.name, func() bool { return slices.Contains(s.aborted.All(), stuck.name) })
+			s.Until("the gateway has aborted "+stuck.name, func() bool { return s.runEndedBefore(stuck.name, time.Now()) })
 		},
 	}
 }

@@ -112,6 +112,7 @@ func (s *soak) rotateSecrets() {
 // changeAgent lasts until it strikes again.
 func (s *soak) changeAgent() {
 	s.settings.agent = map[string]string{firstAgent: secondAgent, secondAgent: firstAgent}[s.settings.agent]
+	s.Gateway.ExpireCache() // or that would hide a turn that is sent again
 	s.start()
 }
 

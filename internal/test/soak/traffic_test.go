@@ -33,8 +33,7 @@ type record struct {
 	events           sandbox.Log[hubEvent]
 	// foreignEvents are the frames that went to another hub, or under another name.
 	foreignEvents sandbox.Log[sandbox.TaskEvent]
-	// aborted names the endless turns that the gateway has ended.
-	aborted sandbox.Log[string]
+	runEnds       sandbox.Log[runEnd]
 
 	// recordedMentions counts the first mentions, which sideclaw is known to have.
 	recordedMentions int
@@ -79,6 +78,12 @@ type hubTurn struct {
 type hubEvent struct {
 	sandbox.TaskEvent
 	socket int
+}
+
+// runEnd is the model's return from a turn.
+type runEnd struct {
+	name string
+	at   time.Time
 }
 
 type flow struct {
@@ -150,9 +155,9 @@ func turnOf(prompt string) string {
 func (s *soak) model(ctx context.Context, run *sandbox.Run) (string, error) {
 	s.pass(runBegun)
 	name := turnOf(run.Message)
+	defer func() { s.runEnds.Add(runEnd{name, time.Now()}) }()
 	if strings.HasPrefix(name, endless) {
 		<-ctx.Done()
-		s.aborted.Add(name)
 		return "", ctx.Err()
 	}
 	// Some turns are let through, so that there are answers waiting too.

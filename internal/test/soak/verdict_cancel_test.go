@@ -4,6 +4,7 @@ package soak
 
 import (
 	"slices"
+	"time"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 )
@@ -43,7 +44,7 @@ func (s *soak) judgeCancellations(stored storedTasks) {
 	}
 }
 
-// judgeHubCancellations checks that a task.cancel ended a turn, if one was still going after the response.
+// judgeHubCancellations checks that a task.cancel ended a turn, if the model had yet to finish one at the response.
 func (s *soak) judgeHubCancellations(lanes map[string][]*outcome) {
 	for _, c := range s.hubCancellations.All() {
 		if c.acknowledged.IsZero() {
@@ -53,23 +54,26 @@ func (s *soak) judgeHubCancellations(lanes map[string][]*outcome) {
 		var ignored *outcome
 		obeyed := false
 		for _, o := range lanes[c.taskID] {
-			ended := o.stored.EndTime.AsTime()
-			if o.sent.After(c.sent) || ended.Before(c.sent) {
+			if o.sent.After(c.sent) || o.stored.EndTime.AsTime().Before(c.sent) {
 				continue
 			}
 			obeyed = obeyed || o.stored.State == "canceled"
-			if ended.After(c.acknowledged) && o.stored.State == "completed" {
+			if o.stored.State == "completed" && !s.runEndedBefore(o.name, c.acknowledged) {
 				ignored = o
 			}
 		}
-		if obeyed || ignored == nil {
-			continue
-		}
-		// The response does not wait for the write, so the process can take the cancel with it.
-		if len(s.livesBetween(c.sent, ignored.stored.EndTime.AsTime())) > 1 {
-			s.tally["hub cancels acknowledged and lost in a restart"]++
-		} else {
-			s.breach("hub cancel ignored", "%s at %s: %v", ignored.name, c.acknowledged.Format(clock), ignored.stored)
+		switch {
+		case obeyed || ignored == nil:
+		case len(s.strikesBetween(ignored.sent, c.acknowledged, failsWrites)) > 0 &&
+			len(s.livesBetween(c.sent, ignored.stored.EndTime.AsTime())) > 1:
+			// A turn that was about to be refused had nothing to cancel, but its failed write may have been applied.
+			s.tally["hub cancels that came after a failed write and were lost"]++
+		default:
+			s.breach("hub cancel forgotten", "%s at %s: %v", ignored.name, c.acknowledged.Format(clock), ignored.stored)
 		}
 	}
+}
+
+func (s *soak) runEndedBefore(name string, at time.Time) bool {
+	return slices.ContainsFunc(s.runEnds.All(), func(end runEnd) bool { return end.name == name && end.at.Before(at) })
 }

@@ -64,11 +64,9 @@ func (s *soak) judgeHub(stored storedTasks) (accepted []acceptedTurn) {
 
 // judgeLosses allows a turn to be neither accepted nor refused only through a fault.
 func (v *hubVerdict) judgeLosses() {
-	rest, followsUp := v.outcomes, map[string]bool{}
+	rest := v.outcomes
 	var before *outcome
 	for _, t := range v.hubTurns {
-		isFollowUp := followsUp[t.task.ID]
-		followsUp[t.task.ID] = true
 		if len(rest) > 0 && rest[0].hubTurn == t {
 			before, rest = rest[0], rest[1:]
 			continue
@@ -83,9 +81,6 @@ func (v *hubVerdict) judgeLosses() {
 		switch {
 		case v.refused[t]:
 			v.tally["hub tasks refused for a failed write"]++
-		case diskFailed && isFollowUp:
-			// A refusal could have completed the turn before it.
-			v.tally["hub follow-ups lost while writes failed"]++
 		case !v.atFault(t.sent, time.Now(), closesHub) && len(v.strikesBetween(lastAlive, t.sent, closesHub)) == 0:
 			v.breach("hub task lost", "%s at %s, with no fault near", t.name, t.sent.Format(clock))
 		case !diskFailed && len(rest) > 0 && t.socketBefore == rest[0].socketAfter:

@@ -91,7 +91,7 @@ func (s *soak) judgeRequests(turns []acceptedTurn) {
 			canceled[c.name] = c.at
 		}
 	}
-	calls := s.Gateway.Calls.All()
+	calls, agents := s.Gateway.Calls.All(), map[string]string{}
 	for _, l := range slices.Backward(s.lives) {
 		own := calls[l.firstCall:]
 		calls = calls[:l.firstCall]
@@ -111,6 +111,10 @@ func (s *soak) judgeRequests(turns []acceptedTurn) {
 			if untrusted && request.AgentID != guestAgent {
 				s.breach("the owner's agent for a sender who is not trusted", "%s, by the process of %s", name, began)
 			}
+			if other := agents[name]; other != "" && other != request.AgentID {
+				s.breach("sent to two agents", "%s to %s by the process of %s, and later to %s", name, request.AgentID, began, other)
+			}
+			agents[name] = request.AgentID
 			if at, found := canceled[name]; found && at.Before(l.began) {
 				s.breach("canceled and run after a restart", "%s, by the process of %s", name, began)
 			}
