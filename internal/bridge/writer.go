@@ -67,7 +67,7 @@ func (w *writer) isIdle() bool { return len(w.tasks)+len(w.counts)+len(w.states)
 func (b *Bridge) keepWriting() {
 	defer close(b.writer.exited)
 	delays := newBackOff(maxWriteRetry)
-	timer := time.NewTimer(idleWriteEvery)
+	timer := time.NewTimer(time.Second) // a journal that cannot be used shows in status before any task comes
 	defer timer.Stop()
 	for wake := b.writer.wake; ; {
 		evenIfIdle := false
