@@ -9,14 +9,15 @@ import (
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 )
 
-// wasCanceled reports whether CancelTask was called for a task, whether or not a response came.
-func (s *soak) wasCanceled(name string) bool {
-	return slices.ContainsFunc(s.cancellations.All(), func(c cancellation) bool { return c.name == name })
+// cancelsOf counts the calls of CancelTask for a task, whether or not a response came.
+func (s *soak) cancelsOf(name string) int {
+	return len(slices.DeleteFunc(s.cancellations.All(), func(c cancellation) bool { return c.name != name }))
 }
 
 // wasWithdrawn reports whether a task's delivery was given up at the run's own request.
 func (s *soak) wasWithdrawn(t *pb.Task) bool {
-	return (t.Delivery == "dropped" || t.Delivery == "unconfirmed") && t.Reason != "SUPERSEDED" && s.wasCanceled(nameIn(t.Text))
+	givenUp := t.Delivery == "dropped" || t.Delivery == "unconfirmed"
+	return givenUp && t.Reason != "SUPERSEDED" && s.cancelsOf(nameIn(t.Text)) > 0
 }
 
 // judgeCancellations checks that what a response said is what the journal holds at the end.
@@ -26,6 +27,9 @@ func (s *soak) judgeCancellations(stored storedTasks) {
 		told := c.acknowledged
 		switch {
 		case told == nil:
+			continue
+		case told.Kind == "post" && told.Delivery == "pending" && s.cancelsOf(c.name) > 1:
+			s.tally["second cancels answered before the first was written"]++
 			continue
 		case s.wasWithdrawn(told):
 			s.tally["withdrawals acknowledged"]++

@@ -148,7 +148,8 @@ func (v *hubVerdict) readFailure(lane []*outcome, at int, unrecorded []*hubTurn,
 		}
 	}
 	refused := slices.IndexFunc(unrecorded, func(t *hubTurn) bool {
-		return e.State == "failed" && !v.refused[t] && t.sent.Before(e.At) && t.socketBefore <= e.socket && e.socket <= t.socketAfter
+		sameSocket := t.socketBefore <= e.socket && e.socket <= t.socketAfter
+		return e.State == "failed" && !v.refused[t] && t.sent.Before(e.At) && sameSocket
 	})
 	when := e.At.Format(clock)
 	switch {
@@ -185,10 +186,15 @@ func (v *hubVerdict) judgeCopies(o *outcome, earlier, later []*outcome) {
 		if before.socket == repeat.socket || !v.atFault(before.At, repeat.At, losesPong) {
 			v.breach("repeat outside the window", "%s at %s and %s", o.name, before.At.Format(clock), repeat.At.Format(clock))
 		}
+		kept := slices.IndexFunc(later, func(o *outcome) bool { return !v.wasWithdrawn(o.stored) })
 		switch {
 		case len(later) == 0 || later[0].sent.After(repeat.At):
+		case kept >= 0 && later[kept].socketAfter < repeat.socket:
+			v.breach("repeat after a later turn had arrived", "%s at %s, after %s",
+				o.name, repeat.At.Format(clock), later[kept].name)
 		case later[0].socketAfter < repeat.socket:
-			v.breach("repeat after a later turn had arrived", "%s at %s, after %s", o.name, repeat.At.Format(clock), later[0].name)
+			// A turn that is over is not taken up at a restart, so nothing then shows that it came.
+			v.tally["hub repeats after a later turn that was withdrawn"]++
 		default:
 			v.tally["hub repeats that crossed a later turn on its way"]++
 		}

@@ -10,6 +10,9 @@ import (
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 )
 
+// handshake is the first request on a socket to the gateway.
+const handshake = "connect"
+
 // judgeRuns checks that the model ran once for each turn, in order, as the right agent, in its conversation's session.
 func (s *soak) judgeRuns(turns []acceptedTurn) {
 	place := map[string]int{}
@@ -96,7 +99,7 @@ func (s *soak) judgeRequests(turns []acceptedTurn) {
 		own := calls[l.firstCall:]
 		calls = calls[:l.firstCall]
 		// What comes before its handshake was still on the way from the process before.
-		connect := slices.IndexFunc(own, func(call sandbox.GatewayCall) bool { return call.Method == "connect" })
+		connect := slices.IndexFunc(own, func(call sandbox.GatewayCall) bool { return call.Method == handshake })
 		if connect < 0 {
 			continue
 		}
@@ -112,7 +115,8 @@ func (s *soak) judgeRequests(turns []acceptedTurn) {
 				s.breach("the owner's agent for a sender who is not trusted", "%s, by the process of %s", name, began)
 			}
 			if other := agents[name]; other != "" && other != request.AgentID {
-				s.breach("sent to two agents", "%s to %s by the process of %s, and later to %s", name, request.AgentID, began, other)
+				s.breach("sent to two agents", "%s to %s by the process of %s, and later to %s",
+					name, request.AgentID, began, other)
 			}
 			agents[name] = request.AgentID
 			if at, found := canceled[name]; found && at.Before(l.began) {

@@ -103,7 +103,7 @@ func (s *soak) judgeOutcome(t acceptedTurn) {
 	var explained bool
 	switch t.stored.State + " " + t.stored.Reason {
 	case "canceled CANCELED":
-		explained = s.wasCanceled(t.name) || slices.ContainsFunc(s.hubCancellations.All(), func(c hubCancellation) bool {
+		explained = s.cancelsOf(t.name) > 0 || slices.ContainsFunc(s.hubCancellations.All(), func(c hubCancellation) bool {
 			return c.taskID == t.stored.RemoteId && c.sent.After(t.sent)
 		})
 	case "failed JOURNAL_FAILED":
