@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/secret"
@@ -59,7 +58,7 @@ func prepare(t *testing.T, options sandbox.HubOptions) *fixture {
 	t.Cleanup(cancel)
 	f := &fixture{t: t, ctx: ctx, peer: must(sandbox.StartHub(options))(t)}
 	t.Cleanup(f.peer.Close)
-	f.Hub = New(config.Hub{
+	f.Hub = New(Settings{
 		APIKey: secret.Literal(f.peer.APIKey()), AgentName: "my-agent", Visibility: "private",
 		URL: f.peer.URL(), APIURL: f.peer.APIURL(), TrustedUsers: []string{"friend"},
 	}, "1.2.3", slog.New(slog.NewTextHandler(&f.lines, nil)))

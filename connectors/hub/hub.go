@@ -16,7 +16,6 @@ import (
 
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/connectors/wire"
-	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/secret"
 	"github.com/sideclaw/sideclaw/internal/task"
@@ -38,7 +37,7 @@ const (
 // Hub is the agent's connection to the hub.
 type Hub struct {
 	*link.Link
-	settings config.Hub
+	settings Settings
 	version  string
 	log      *slog.Logger
 	http     *wire.Client
@@ -52,7 +51,7 @@ type Hub struct {
 }
 
 // New returns a hub that connects when Run is called.
-func New(settings config.Hub, version string, log *slog.Logger) *Hub {
+func New(settings Settings, version string, log *slog.Logger) *Hub {
 	h := &Hub{settings: settings, version: version, log: log, http: wire.NewClient()}
 	h.Link = link.New(link.Options{
 		Name: Network, Session: h.session, MaxDelay: 15 * time.Second, MaxFrame: maxFrameIn, Log: log,

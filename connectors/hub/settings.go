@@ -11,11 +11,22 @@ import (
 
 	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/internal/secret"
 	"github.com/sideclaw/sideclaw/internal/task"
 	"github.com/sideclaw/sideclaw/internal/version"
 )
 
 const socketPath = "/ws/agents"
+
+// Settings is the agent's identity on the Society AI hub.
+type Settings struct {
+	APIKey    secret.Secret
+	AgentName string
+	// URL is the WebSocket endpoint; APIURL is the REST base, without a trailing slash.
+	URL, APIURL  string
+	Visibility   string
+	TrustedUsers []string
+}
 
 // Description is the hub as it is known to the settings, init, doctor and status.
 var Description = &config.Network{
@@ -24,7 +35,7 @@ var Description = &config.Network{
 }
 
 func define(string) config.Definition {
-	s := &config.Hub{}
+	s := &Settings{}
 	table := []config.Setting{
 		{Key: "apiKey", Variable: "SOCIETY_AI_API_KEY", Plugin: "apiKey", Value: config.Secret(&s.APIKey, config.ParseLine),
 			Required: true, Doc: "The Society AI API key", Ask: config.Question{Text: "API key"}},
@@ -69,7 +80,7 @@ func parseName(text string) (string, error) {
 }
 
 // deriveURLs works out the address that was not given. Both come as WebSocket URLs.
-func deriveURLs(s *config.Hub) {
+func deriveURLs(s *Settings) {
 	socket := cmp.Or(s.URL, s.APIURL+socketPath)
 	scheme, address, _ := strings.Cut(socket, "://")
 	host, _, hasPath := strings.Cut(address, "/")
@@ -85,7 +96,7 @@ func deriveURLs(s *config.Hub) {
 }
 
 // createAgent creates the agent on the hub, with one skill.
-func createAgent(ctx context.Context, s config.Hub, description string) error {
+func createAgent(ctx context.Context, s Settings, description string) error {
 	type skill struct {
 		ID          string `json:"id"`
 		Name        string `json:"name"`

@@ -11,10 +11,11 @@ import (
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/connectors/wire"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
+	"github.com/sideclaw/sideclaw/internal/test/netproxy"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
-func certificateFile(t *testing.T, certificate *sandbox.Certificate) string {
+func certificateFile(t *testing.T, certificate *netproxy.Certificate) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "certificate.pem")
 	if err := os.WriteFile(path, certificate.PEM, 0o600); err != nil {
@@ -24,18 +25,18 @@ func certificateFile(t *testing.T, certificate *sandbox.Certificate) string {
 }
 
 // Go reads the system's roots once, so one certificate serves every run of the test in a process.
-var trustedProxyCertificate, errCertificate = sandbox.NewCertificate("127.0.0.1")
+var trustedProxyCertificate, errCertificate = netproxy.NewCertificate("127.0.0.1")
 
 func TestAPinnedCertificateIsCheckedOnThePeerAlone(t *testing.T) {
 	trusted := rig.Must(trustedProxyCertificate, errCertificate)(t)
 	t.Setenv("SSL_CERT_FILE", certificateFile(t, trusted))
-	pinned := rig.Must(sandbox.NewCertificate("127.0.0.1"))(t)
-	other := rig.Must(sandbox.NewCertificate("gateway.test"))(t)
+	pinned := rig.Must(netproxy.NewCertificate("127.0.0.1"))(t)
+	other := rig.Must(netproxy.NewCertificate("gateway.test"))(t)
 	gateway := rig.Must(sandbox.StartGateway(sandbox.GatewayOptions{}))(t)
 	defer gateway.Close()
 
 	for name, c := range map[string]struct {
-		proxy, peer *sandbox.Certificate
+		proxy, peer *netproxy.Certificate
 		failure     string
 	}{
 		"both are right":                 {trusted, pinned, ""},
@@ -43,8 +44,8 @@ func TestAPinnedCertificateIsCheckedOnThePeerAlone(t *testing.T) {
 		"the proxy shows the pinned one": {pinned, pinned, "failed the TLS handshake"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			proxy := rig.Must(sandbox.StartForwardProxy(sandbox.ForwardProxyOptions{
-				TLS: c.proxy, Routes: map[string]sandbox.Route{"gateway.test:443": {Peer: &gateway.Endpoint, TLS: c.peer}},
+			proxy := rig.Must(netproxy.StartForwardProxy(netproxy.ForwardProxyOptions{
+				TLS: c.proxy, Routes: map[string]netproxy.Route{"gateway.test:443": {Peer: &gateway.Endpoint, TLS: c.peer}},
 			}))(t)
 			defer proxy.Close()
 			t.Setenv("HTTPS_PROXY", "https://"+proxy.Addr())

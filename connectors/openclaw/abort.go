@@ -47,7 +47,10 @@ func (g *Gateway) resumeAborts() {
 	runIDs, err := g.options.States.StateNames(abortState)
 	for _, runID := range runIDs {
 		pending := new(journalv1.PendingAbort)
-		err = cmp.Or(err, g.options.States.LoadState(abortState+runID, pending))
+		if unreadable := g.options.States.LoadState(abortState+runID, pending); unreadable != nil {
+			err = unreadable
+			continue
+		}
 		g.startAbort(runID, pending)
 	}
 	if err != nil {

@@ -17,7 +17,6 @@ import (
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/connectors/wire"
 	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
-	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/task"
 )
@@ -31,7 +30,7 @@ const (
 // Account is one agent identity on one relay.
 type Account struct {
 	*link.Link
-	settings config.Relay
+	settings Settings
 	network  string
 	inbox    task.Inbox
 	// stateName names the account's state, and is part of its channels' state names and of its tasks' keys.
@@ -64,7 +63,7 @@ type Account struct {
 }
 
 // New returns an account that connects when Run is called.
-func New(settings config.Relay, log *slog.Logger) *Account {
+func New(settings Settings, log *slog.Logger) *Account {
 	a := &Account{
 		settings: settings, network: task.RelayPrefix + settings.Account, http: wire.NewClient(),
 		catchUps: semaphore.NewWeighted(maxListings), lookups: semaphore.NewWeighted(maxListings),

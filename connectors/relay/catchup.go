@@ -82,9 +82,8 @@ type catchUp struct {
 	wait context.Context
 }
 
-// startCatchUpLocked starts a catch-up, in place of any that is under way. It needs Account.mu.
-func (c *channel) startCatchUpLocked() {
-	a := c.account
+// startCatchUpLocked starts a catch-up, in place of any that is under way.
+func (a *Account) startCatchUpLocked(c *channel) {
 	if c.catchUp != nil {
 		c.catchUp.stop()
 	}

@@ -11,6 +11,7 @@ import (
 
 	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
+	"github.com/sideclaw/sideclaw/internal/test/netproxy"
 )
 
 func nanos(at time.Time) string { return strconv.FormatInt(at.UnixNano(), 10) }
@@ -126,13 +127,18 @@ func TestAHangingListingHoldsUpNoLiveMention(t *testing.T) {
 
 func TestACatchUpThatKeepsFailingShowsUntilItWorks(t *testing.T) {
 	t.Parallel()
-	for _, path := range []string{"/messages", "/channels"} {
+	for want, fault := range map[string]sandbox.Fault{
+		"HTTP 503": {Path: "/messages", Status: 503},
+		"HTTP 502": {Path: "/channels", Status: 502},
+		"not JSON": {Path: "/messages", Status: 200, Body: "<html>Please log in</html>"},
+	} {
 		f := newFixture(t, sandbox.RelayOptions{})
 		f.wait = shortWait
 		f.restart().stop()
 		f.room.Say("pat", at+"missed")
-		f.relay.Inject(sandbox.Fault{Method: "GET", Path: path, Status: 503, Times: sandbox.Always})
-		contains(t, "the problem", f.restart().waitProblem("relay_catch_up_failing").Message, "HTTP 503")
+		fault.Method, fault.Times = "GET", sandbox.Always
+		f.relay.Inject(fault)
+		contains(t, "the problem", f.restart().waitProblem("relay_catch_up_failing").Message, want)
 		f.relay.ClearFaults()
 		f.expect("missed")
 		f.until("the problem is gone", func() bool { return len(f.State().Problems) == 0 })
@@ -198,7 +204,7 @@ func TestTheCheckpointWaitsForEveryChannel(t *testing.T) {
 func TestTheCheckpointMovesOnlyWhileTheSocketAnswers(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, sandbox.RelayOptions{})
-	proxy := must(sandbox.StartProxy(f.relay.Addr()))
+	proxy := must(netproxy.StartProxy(f.relay.Addr()))
 	defer proxy.Close()
 	f.settings.URL = "ws://" + proxy.Addr()
 	conn, _ := f.restart().Current()

@@ -60,7 +60,7 @@ func (a *Account) channel(id string) *channel {
 		c.state.Floor = a.now().UnixNano()
 	}
 	if a.resumed {
-		c.startCatchUpLocked()
+		c.account.startCatchUpLocked(c)
 	}
 	return c
 }
@@ -83,13 +83,13 @@ func (c *channel) receive(in frame, handle func(*channel, frame)) {
 	defer a.mu.Unlock()
 	switch {
 	case c.backlogBytes.Load() < scale*maxChannelBacklog && a.backlogBytes.Load() < scale*maxAccountBacklog:
-		c.queueLocked(c.retaining(in, func() { handle(c, in) }))
+		c.account.queueLocked(c, c.retaining(in, func() { handle(c, in) }))
 	case !c.overflowed:
 		c.overflowed = true
-		c.queueLocked(func() {
+		c.account.queueLocked(c, func() {
 			a.mu.Lock()
 			defer a.mu.Unlock()
-			c.startCatchUpLocked()
+			c.account.startCatchUpLocked(c)
 		})
 	}
 }
@@ -111,14 +111,14 @@ func (c *channel) after(delay time.Duration, job func()) {
 	time.AfterFunc(delay, func() {
 		c.account.mu.Lock()
 		defer c.account.mu.Unlock()
-		c.queueLocked(job)
+		c.account.queueLocked(c, job)
 	})
 }
 
-func (c *channel) queueLocked(job func()) {
+func (a *Account) queueLocked(c *channel, job func()) {
 	c.jobs = append(c.jobs, job)
 	if len(c.jobs) == 1 {
-		c.account.goLocked(func() { c.work(job) })
+		a.goLocked(func() { c.work(job) })
 	}
 }
 

@@ -76,7 +76,7 @@ func (a *Account) recordLogin(current *login, dialed time.Time) (resumed bool) {
 	current.identity = state.Identity
 	a.login.Store(current)
 	for _, c := range a.channels {
-		c.startCatchUpLocked()
+		a.startCatchUpLocked(c)
 	}
 	return a.resumed
 }

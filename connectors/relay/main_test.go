@@ -14,7 +14,6 @@ import (
 
 	"github.com/sideclaw/sideclaw/connectors/link"
 	journalv1 "github.com/sideclaw/sideclaw/gen/sideclaw/journal/v1"
-	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/secret"
@@ -45,7 +44,7 @@ type fixture struct {
 	agent    sandbox.RelayAgent
 	room     *sandbox.Channel
 	inbox    *fake.Inbox
-	settings config.Relay
+	settings Settings
 	// wait is the next account's maxWait. It is long unless a test shortens it, so that a slow machine changes nothing.
 	wait time.Duration
 	stop func()
@@ -68,7 +67,7 @@ func (f *fixture) useNewRelay(options sandbox.RelayOptions) {
 	f.t.Cleanup(f.relay.Close)
 	f.agent = f.relay.AddAgent("scout")
 	f.room = f.relay.AddChannel("general", f.agent)
-	f.settings = config.Relay{
+	f.settings = Settings{
 		Account: "default", URL: f.relay.URL(), AgentID: f.agent.Name, Token: secret.Literal(f.agent.Token),
 	}
 }

@@ -128,9 +128,9 @@ func (c *channel) onNoticeLocked(in frame) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		if c.catchUp == nil && slices.Contains(c.held, n) {
-			c.startCatchUpLocked()
+			c.account.startCatchUpLocked(c)
 		}
-		c.queueLocked(giveUp) // like any job, it waits for the catch-up
+		c.account.queueLocked(c, giveUp) // like any job, it waits for the catch-up
 	})
 }
 

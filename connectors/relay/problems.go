@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -97,10 +98,12 @@ func (a *Account) retry(ctx context.Context, kind *fault.Problem, channelID stri
 	began, delays := time.Now(), newBackOff()
 	for {
 		err := try()
-		if ctx.Err() == nil && (!isTransient(err) || time.Since(began)+wire.RetryAfter(err) > a.maxWait) {
+		// A page in place of JSON is most likely a proxy's or a captive portal's.
+		transient := isTransient(err) || errors.Is(err, errNotJSON)
+		if ctx.Err() == nil && (!transient || time.Since(began)+wire.RetryAfter(err) > a.maxWait) {
 			a.report(kind, channelID, err)
 		}
-		if !isTransient(err) || !link.Sleep(ctx, max(delays.NextBackOff(), wire.RetryAfter(err))) {
+		if !transient || !link.Sleep(ctx, max(delays.NextBackOff(), wire.RetryAfter(err))) {
 			return err
 		}
 	}

@@ -9,8 +9,24 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/sideclaw/sideclaw/internal/config"
+	"github.com/sideclaw/sideclaw/internal/secret"
 	"github.com/sideclaw/sideclaw/internal/task"
 )
+
+// Settings is one account on an ARP relay.
+type Settings struct {
+	Account string
+	// URL is the ws or wss base, without a trailing slash.
+	URL   string
+	Token secret.Secret
+	// AgentID is the agent's name. AgentUUID is looked up when it is empty.
+	AgentID, AgentUUID string
+	// Channels is an allow-list; empty means all. UUIDs here are lower-case.
+	Channels        []string
+	TrustedChannels []string
+	// JoinUnasked lets the agent answer talk that does not mention it.
+	JoinUnasked bool
+}
 
 // Description is a relay as it is known to the settings, init, doctor and status.
 var Description = &config.Network{
@@ -19,7 +35,7 @@ var Description = &config.Network{
 }
 
 func define(account string) config.Definition {
-	s := &config.Relay{Account: account}
+	s := &Settings{Account: account}
 	table := []config.Setting{
 		{Key: "relayUrl", Variable: "ARP_RELAY_URL", Plugin: "relayUrl", Value: config.Parsed(&s.URL, config.ParseNetworkURL),
 			Required: true, Doc: "The relay's base URL",
@@ -64,7 +80,7 @@ func parseUUID(text string) (string, error) {
 }
 
 // finishSettings lower-cases the channels' UUIDs, and refuses an identity that an earlier account has.
-func finishSettings(s *config.Relay, earlier []config.Account) error {
+func finishSettings(s *Settings, earlier []config.Account) error {
 	for _, channels := range [][]string{s.Channels, s.TrustedChannels} {
 		for i, channel := range channels {
 			if id, err := parseUUID(channel); err == nil {
@@ -73,7 +89,7 @@ func finishSettings(s *config.Relay, earlier []config.Account) error {
 		}
 	}
 	same := slices.IndexFunc(earlier, func(account config.Account) bool {
-		other := account.Settings.(*config.Relay)
+		other := account.Settings.(*Settings)
 		return other.URL == s.URL && other.AgentID == s.AgentID
 	})
 	if same < 0 || s.URL == "" || s.AgentID == "" {

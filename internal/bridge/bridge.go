@@ -57,8 +57,8 @@ type Bridge struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
-	// stopped is closed when the last outcome has been announced.
-	stopped chan struct{}
+	// ended is closed when the last outcome has been announced.
+	ended chan struct{}
 
 	// keyMu makes the search for a key and the acceptance of its task one step. It is taken before mu.
 	keyMu sync.Mutex
@@ -123,7 +123,7 @@ func New(options Options) *Bridge {
 	b := &Bridge{
 		options:   options,
 		networks:  map[string]*network{},
-		stopped:   make(chan struct{}),
+		ended:     make(chan struct{}),
 		lastID:    options.Store.LastID(),
 		live:      map[task.ID]*entry{},
 		keys:      map[string]*entry{},

@@ -37,7 +37,7 @@ func (b *Bridge) delegateLocked(e *entry) {
 	go func(preview *task.Task) {
 		whole, err := b.whole(preview)
 		if err != nil {
-			done(task.Failure(err))
+			done(task.Failure(journalFault(err)))
 			return
 		}
 		e.delegator.Delegate(ctx, *whole, named, done)

@@ -2,9 +2,11 @@ package bridge
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/task"
 )
 
@@ -24,17 +26,17 @@ func (b *Bridge) deliver(e *entry) bool {
 		if t.Phase == task.PhaseDone {
 			return true
 		}
-		var due bool
+		var up bool
 		var linkChanged <-chan struct{}
 		if n != nil {
-			due, linkChanged = n.Reachable()
-			due = written && (due && retry == nil || t.Phase == task.PhaseSending)
+			up, linkChanged = n.Reachable()
 		}
-		if due {
-			if receipt := b.step(n, e, t, tries); receipt.Delivery == task.Pending {
+		// A try that is on disk as begun is made whatever the link says, so that its receipt settles the phase.
+		isDue := up && retry == nil || n != nil && t.Phase == task.PhaseSending
+		if isDue && written {
+			if failed, asked := b.step(n, e, t, tries); failed {
 				tries++
-				retry = time.After(max(receipt.RetryAfter, delays.NextBackOff()))
-				peerAskedToWait = receipt.RetryAfter > 0
+				retry, peerAskedToWait = time.After(max(asked, delays.NextBackOff())), asked > 0
 			}
 		}
 		select {
@@ -53,8 +55,8 @@ func (b *Bridge) deliver(e *entry) bool {
 }
 
 // step takes a delivery one step on: a try is first recorded, and made once that is on disk.
-// The receipt is Pending after a failure.
-func (b *Bridge) step(n *network, e *entry, t *task.Task, tries int) task.Receipt {
+// After a failure it says how long the peer has asked to be left alone.
+func (b *Bridge) step(n *network, e *entry, t *task.Task, tries int) (failed bool, retryAfter time.Duration) {
 	ctx, cancel := context.WithCancelCause(b.ctx)
 	defer cancel(nil)
 	b.mu.Lock()
@@ -68,27 +70,41 @@ func (b *Bridge) step(n *network, e *entry, t *task.Task, tries int) task.Receip
 
 	switch {
 	case withdrawn:
-		return task.Receipt{}
+		return false, 0
+	case t.Phase == task.PhaseReady && checker != nil && checker.CheckLink(ctx) != nil:
+		return true, 0
 	case t.Phase == task.PhaseReady:
-		if checker != nil && checker.CheckLink(ctx) != nil {
-			return task.Receipt{Delivery: task.Pending}
-		}
 		b.fire(e, tried, nil)
-		return task.Receipt{}
+		return false, 0
 	}
-	whole, err := b.whole(t)
-	receipt := task.Receipt{Delivery: task.Pending, Err: err}
-	if err == nil {
-		doubtful := t.Phase == task.PhaseInDoubt
-		receipt = n.Deliver(ctx, task.Attempt{Task: *whole, Doubtful: doubtful, Superseded: superseded, Tries: tries})
-	}
-	if receipt.Delivery == task.Pending && ctx.Err() == nil {
-		b.options.Log.Warn("delivery will be tried again", "task_id", t.ID.String(), "network", t.Network, "error", receipt.Err)
+	receipt := b.send(ctx, n, task.Attempt{Task: *t, Doubtful: t.Phase == task.PhaseInDoubt, Superseded: superseded, Tries: tries})
+	failed = receipt.Delivery == task.Pending
+	if failed && ctx.Err() == nil {
+		b.options.Log.Warn("delivery will be tried again",
+			"task_id", t.ID.String(), "network", t.Network, "error", receipt.Err)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.recordTryLocked(e, receipt)
-	return receipt
+	return failed, receipt.RetryAfter
+}
+
+// send reads the whole text of an answer or a post, and gives it to the connector.
+func (b *Bridge) send(ctx context.Context, n *network, attempt task.Attempt) task.Receipt {
+	if attempt.Answer == "" && attempt.Kind.IsTurn() {
+		return n.Deliver(ctx, attempt)
+	}
+	whole, err := b.whole(&attempt.Task)
+	switch {
+	case errors.Is(err, journal.ErrDamaged) && attempt.Doubtful:
+		return task.Receipt{Delivery: task.Unconfirmed, Err: journalFault(err)}
+	case errors.Is(err, journal.ErrDamaged):
+		return task.Receipt{Delivery: task.Dropped, Err: journalFault(err)} // it must not hold up its lane
+	case err != nil:
+		return task.Receipt{Delivery: task.Pending, Err: journalFault(err)}
+	}
+	attempt.Task = *whole
+	return n.Deliver(ctx, attempt)
 }
 
 func (b *Bridge) recordTryLocked(e *entry, receipt task.Receipt) {

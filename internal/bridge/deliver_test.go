@@ -92,3 +92,19 @@ func TestASendersLateCancelDoesNotWithdrawItsAnswer(t *testing.T) {
 		w.want("the task", w.describe(1), "done completed delivered")
 	})
 }
+
+func TestASecondCancelWithdrawsOnlyANoticeThatCannotGetThrough(t *testing.T) {
+	for want, change := range map[string]func(*world){
+		"ready canceled CANCELED pending": func(w *world) { w.network.down = true },
+		"done canceled CANCELED dropped":  func(w *world) { w.onDeliver = failing(false) },
+	} {
+		inWorld(t, change, func(w *world) {
+			w.send("a", "c")
+			for range 2 {
+				w.pass(time.Second)
+				_, _ = w.CancelOrWithdraw(context.Background(), 1)
+			}
+			w.want("the task", w.describe(1), want)
+		})
+	}
+}

@@ -72,6 +72,12 @@ func (b *Bridge) resumeLocked(t *task.Task) {
 		b.fireLocked(e, restarted, nil)
 	}
 	b.scheduleLocked(e)
+	// A run on the owner's agent must not go on for a sender who has lost that trust, even while no link is up.
+	if n := b.networks[t.Network]; n != nil && e.decided.Phase == task.PhaseInterrupted && !t.Trust.IsGuest() {
+		if _, err := n.trustNow(e.decided); err != nil {
+			b.stopLocked(e, err)
+		}
+	}
 }
 
 // expireTasks gives up on the tasks that have waited too long for their network.
@@ -151,7 +157,7 @@ func (b *Bridge) Stop() {
 	b.mu.Unlock()
 	b.workers.Wait()
 	_ = b.writeRest() // Close reports it
-	close(b.stopped)
+	close(b.ended)
 }
 
 // Close writes what is left, and closes the store.

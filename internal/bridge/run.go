@@ -3,6 +3,7 @@ package bridge
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"strings"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/sideclaw/sideclaw/internal/awake"
 	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/journal"
 	"github.com/sideclaw/sideclaw/internal/prompt"
 	"github.com/sideclaw/sideclaw/internal/task"
 )
@@ -56,34 +58,38 @@ func (b *Bridge) startTurnsLocked() {
 	}
 }
 
-// startLocked starts a turn with the lower of the trust that it came with and that which it would get now.
-func (b *Bridge) startLocked(e *entry) {
-	t := e.decided
-	allowed, err := b.networks[t.Network].Trust(*t)
-	lowered := allowed.IsGuest() && !t.Trust.IsGuest()
+// trustNow is the lower of the trust that a turn came with and that which it would get now.
+// An error says that it may not run, or not go on running.
+func (n *network) trustNow(t *task.Task) (task.Trust, error) {
+	allowed, err := n.Trust(*t)
 	switch {
-	case err != nil:
-		b.moveLocked(e, stopped, withOutcome(task.Failure(err)))
-	case lowered && t.Phase == task.PhaseInterrupted:
-		b.moveLocked(e, stopped, withOutcome(task.Failure(errTrustLowered)))
-	default:
-		b.moveLocked(e, started, func(t *task.Task) {
-			if lowered {
-				t.Trust = task.Guest
-			}
-			if t.Trust.IsGuest() && t.GuestKey == "" {
-				t.GuestKey = rand.Text()[:guestKeyLength]
-			}
-			// A run is rejoined on the agent that it began on, whatever the settings say by then.
-			if t.Agent == "" {
-				t.Agent = b.agent.AgentFor(t.Trust)
-			}
-			if t.Started.IsZero() {
-				t.Started = time.Now()
-			}
-			t.State = task.Working
-		})
+	case err != nil || !allowed.IsGuest() || t.Trust.IsGuest():
+		return t.Trust, err
+	case t.Phase == task.PhaseInterrupted:
+		return task.Guest, errTrustLowered
 	}
+	return task.Guest, nil
+}
+
+func (b *Bridge) startLocked(e *entry) {
+	trust, err := b.networks[e.decided.Network].trustNow(e.decided)
+	if err != nil {
+		b.moveLocked(e, stopped, withOutcome(task.Failure(err)))
+		return
+	}
+	b.moveLocked(e, started, func(t *task.Task) {
+		t.State, t.Trust = task.Working, trust
+		if trust.IsGuest() && t.GuestKey == "" {
+			t.GuestKey = rand.Text()[:guestKeyLength]
+		}
+		// A run is rejoined on the agent that it began on, whatever the settings say by then.
+		if t.Agent == "" {
+			t.Agent = b.agent.AgentFor(trust)
+		}
+		if t.Started.IsZero() {
+			t.Started = time.Now()
+		}
+	})
 }
 
 // stopLocked fails a turn or a delegation that has no outcome yet.
@@ -131,8 +137,13 @@ func (b *Bridge) runLocked(e *entry, rejoin bool) {
 }
 
 func (b *Bridge) run(ctx context.Context, e *entry, t *task.Task, rejoin bool) (string, error) {
-	whole, err := backoff.Retry(ctx, func() (task.Task, error) { return b.options.Store.Get(t.ID) },
-		backoff.WithMaxElapsedTime(readPatience))
+	whole, err := backoff.Retry(ctx, func() (task.Task, error) {
+		whole, err := b.options.Store.Get(t.ID)
+		if errors.Is(err, journal.ErrDamaged) {
+			err = backoff.Permanent(err)
+		}
+		return whole, err
+	}, backoff.WithMaxElapsedTime(readPatience))
 	if err != nil {
 		return "", journalFault(err)
 	}

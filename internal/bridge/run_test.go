@@ -200,3 +200,13 @@ func TestOthersAnswersDoNotLockTheOwnerOut(t *testing.T) {
 		w.want("the owner", w.send("owner", "c").Reason, "")
 	})
 }
+
+func TestARevokedSendersRunIsAbortedBeforeAnyLinkIsUp(t *testing.T) {
+	inWorld(t, nil, func(w *world) {
+		w.send("friend", "c")
+		w.crash()
+		w.identity, w.network.down, w.untrusted["friend"] = "", true, true
+		w.start()
+		w.want("the task, and its abort", fmt.Sprint(w.describe(1), " ", w.runs[0].aborted), "ready failed FORBIDDEN pending true")
+	})
+}

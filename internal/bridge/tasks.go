@@ -28,7 +28,7 @@ func (b *Bridge) Await(ctx context.Context, id task.ID, enough func(*task.Task) 
 	if e == nil {
 		return b.read(id)
 	}
-	for stopped := false; ; {
+	for ended := false; ; {
 		b.mu.Lock()
 		t, decided, written, changed := e.stored, e.decided, e.stream.String(), e.changed.wait()
 		b.mu.Unlock()
@@ -37,15 +37,15 @@ func (b *Bridge) Await(ctx context.Context, id task.ID, enough func(*task.Task) 
 			return decided, nil // the call could not be recorded, so nothing was done for it
 		case t != nil && (t.Phase == task.PhaseDone || enough != nil && enough(t)):
 			whole, err := b.whole(t)
-			return withText(whole, written), err
-		case stopped:
+			return withText(whole, written), journalFault(err)
+		case ended:
 			const message = "sideclaw is shutting down; the task stays recorded"
 			return nil, &fault.Error{Reason: fault.ShuttingDown, Message: message, TaskID: id.String()}
 		}
 		select {
 		case <-changed:
-		case <-b.stopped:
-			stopped = true
+		case <-b.ended:
+			ended = true
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
@@ -65,7 +65,7 @@ func (b *Bridge) whole(preview *task.Task) (*task.Task, error) {
 	if !preview.Truncated {
 		return preview, nil
 	}
-	recorded, err := b.read(preview.ID)
+	recorded, err := b.options.Store.Get(preview.ID)
 	t := *preview
 	t.Input, t.Truncated = recorded.Input, false
 	if t.State.IsOutcome() {
@@ -106,18 +106,19 @@ func (b *Bridge) Cancel(id task.ID) (await func(context.Context) error) {
 // CancelOrWithdraw aborts a turn, stops waiting for a delegation, or withdraws an
 // outcome that has not been delivered. It returns the task once that is on disk.
 func (b *Bridge) CancelOrWithdraw(ctx context.Context, id task.ID) (*task.Task, error) {
-	withdrawn := false
 	b.mu.Lock()
-	switch e := b.live[id]; {
+	e := b.live[id]
+	switch {
 	case e == nil:
 	case e.decided.Kind == task.Delegation:
 		b.stopLocked(e, errDelegationCanceled)
 	case !e.decided.State.IsOutcome():
 		b.stopLocked(e, errCanceled)
-	case e.decided.State != task.Canceled: // a second cancel does not keep the first from the sender
+	case e.decided.State != task.Canceled || e.decided.DeliveryError != "" || b.isOrphanLocked(e.decided):
+		// A second cancel keeps the first from the sender only if that cannot get through.
 		b.withdrawLocked(e, errCanceled)
-		withdrawn = e.decided.Phase == task.PhaseDone
 	}
+	ending := e != nil && e.decided.Phase == task.PhaseDone
 	b.mu.Unlock()
-	return b.Await(ctx, id, func(t *task.Task) bool { return t.State.IsOutcome() && !withdrawn })
+	return b.Await(ctx, id, func(t *task.Task) bool { return t.State.IsOutcome() && !ending })
 }

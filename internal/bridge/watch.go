@@ -128,11 +128,11 @@ func (b *Bridge) eventOf(c *change, whole bool) (event Event, err error) {
 	case whole:
 		t, err = b.whole(t)
 	}
-	return Event{ID: t.ID, Task: withText(t, c.text)}, err
+	return Event{ID: t.ID, Task: withText(t, c.text)}, journalFault(err)
 }
 
 func (b *Bridge) nextChanges(ctx context.Context, w *watcher) ([]*change, error) {
-	for stopped := false; ; {
+	for ended := false; ; {
 		b.mu.Lock()
 		changes, changed := w.changes, w.changed.wait()
 		w.changes, w.bytes = nil, 0
@@ -140,13 +140,13 @@ func (b *Bridge) nextChanges(ctx context.Context, w *watcher) ([]*change, error)
 		switch {
 		case len(changes) > 0:
 			return changes, nil
-		case stopped:
+		case ended:
 			return nil, fault.New(fault.ShuttingDown, "sideclaw is shutting down")
 		}
 		select {
 		case <-changed:
-		case <-b.stopped:
-			stopped = true
+		case <-b.ended:
+			ended = true
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}

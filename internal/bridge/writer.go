@@ -19,6 +19,8 @@ const (
 	// idleWriteEvery lets an idle journal remove what has expired.
 	idleWriteEvery = time.Hour
 	maxWriteRetry  = time.Second
+	// largeTask is a size from which a task may not fit on a disk that still takes others.
+	largeTask = 64 << 10
 )
 
 // writer is what has yet to reach the disk. Whatever is decided during one write goes into the next,
@@ -187,8 +189,8 @@ func (b *Bridge) write(writes []*taskWrite, counts map[journal.Counter]int, stat
 // refuseUnwrittenLocked deals with a new task whose first write has failed.
 func (b *Bridge) refuseUnwrittenLocked(e *entry) {
 	t, cause := e.decided, journalFault(b.writer.err)
-	if t.Kind.IsTurn() && b.writer.unwritable {
-		return // not even a refusal could be recorded, so it may as well wait to be run
+	if t.Kind.IsTurn() && (b.writer.unwritable || t.Size < largeTask) {
+		return // its refusal could not be recorded either, so it may as well wait to be run
 	}
 	if b.keys[t.Key] == e && !t.Kind.IsTurn() {
 		delete(b.keys, t.Key)

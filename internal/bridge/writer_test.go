@@ -53,19 +53,28 @@ func TestACallThatCannotBeRecordedFailsAndCanBeRepeated(t *testing.T) {
 func TestATaskThatDoesNotFitHoldsUpNoOther(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.onWrite = func(batch journal.Batch, apply func() error) error {
-			if slices.ContainsFunc(batch.Tasks, func(t task.Task) bool { return t.Input.Size() > 1000 }) {
+			if slices.ContainsFunc(batch.Tasks, func(t task.Task) bool { return t.Input.Size() > 400 }) {
 				return errDiskFull
 			}
 			return apply()
 		}
 	}, func(w *world) {
 		large := turn("a", "c")
-		large.Input.Text = strings.Repeat("x", 2000)
+		large.Input.Text = strings.Repeat("x", 100_000)
 		w.accept(large)
 		w.send("owner", "d")
 		w.pass(2 * time.Minute)
 		w.want("the large one", w.describe(1), "done failed JOURNAL_FAILED delivered")
 		w.want("the other", fmt.Sprint(w.describe(2), w.started(), w.problems()), "done completed delivered[d] []")
+
+		small := turn("a", "c")
+		small.Input.Text = strings.Repeat("x", 1000)
+		w.accept(small)
+		w.pass(time.Hour)
+		w.want("while a small one does not fit", w.problems(), "[journal_failed]")
+		w.set(func() { w.onWrite = nil })
+		w.pass(2 * time.Minute)
+		w.want("once it does", w.describe(3), "done completed delivered")
 	})
 }
 
@@ -123,5 +132,19 @@ func TestAStateIsSeenAtOnceAndWrittenSoon(t *testing.T) {
 		w.want("flushing", w.Flush(context.Background()), "<nil>")
 		w.restart()
 		w.want("after its deletion", load(), "0")
+	})
+}
+
+func TestADamagedTextHoldsUpNoOtherTask(t *testing.T) {
+	inWorld(t, nil, func(w *world) {
+		long := turn("a", "c")
+		long.Input.Text = strings.Repeat("x", 1000)
+		w.accept(long)
+		w.accept(long)
+		w.pass(59 * time.Second)
+		w.process.store.FailReads(journal.ErrDamaged)
+		w.pass(2 * time.Second)
+		w.want("a damaged answer", w.describe(1), "done completed JOURNAL_FAILED dropped")
+		w.want("a damaged message", w.describe(2), "done failed JOURNAL_FAILED delivered")
 	})
 }

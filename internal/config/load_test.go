@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sideclaw/sideclaw/connectors/hub"
+	"github.com/sideclaw/sideclaw/connectors/relay"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/secret"
 )
@@ -31,11 +33,11 @@ const fullFile = `{
 
 func fullSettings() loaded {
 	return loaded{
-		Hub: &config.Hub{
+		Hub: &hub.Settings{
 			APIKey: secret.Literal("k"), AgentName: "demo", Visibility: "public",
 			URL: "ws://127.0.0.1:1/socket", APIURL: "http://127.0.0.1:2", TrustedUsers: []string{"u1", "u2"},
 		},
-		Relays: []config.Relay{{
+		Relays: []relay.Settings{{
 			Account: "default", URL: "ws://localhost:3", Token: secret.Literal("r"), AgentID: "Demo", AgentUUID: someUUID,
 			Channels: []string{someUUID, "General"}, TrustedChannels: []string{"a", "b"}, JoinUnasked: true,
 		}},
@@ -154,18 +156,18 @@ func TestRelayAccounts(t *testing.T) {
 		b: {relayUrl: "wss://relay.test", token: "tb", agentId: "b", channels: ["x"]},
 		a: {relayUrl: "wss://relay.test", token: "ta", agentId: "a"},
 		off: {enabled: false, token: "${UNSET}"}}`
-	a := config.Relay{Account: "a", URL: "wss://relay.test", Token: secret.Literal("ta"), AgentID: "a"}
-	b := config.Relay{Account: "b", URL: "wss://relay.test", Token: secret.Literal("tb"), AgentID: "b", Channels: []string{"x"}}
+	a := relay.Settings{Account: "a", URL: "wss://relay.test", Token: secret.Literal("ta"), AgentID: "a"}
+	b := relay.Settings{Account: "b", URL: "wss://relay.test", Token: secret.Literal("tb"), AgentID: "b", Channels: []string{"x"}}
 	mixed := b
 	mixed.Token, mixed.Channels = secret.Literal("own"), nil
 	for name, c := range map[string]struct {
 		channel, own string
-		want         []config.Relay
+		want         []relay.Settings
 	}{
-		"sorted":          {accounts, ``, []config.Relay{a, b}},
-		"value by value":  {accounts, `a: {enabled: false}, b: {token: "own", channels: []}`, []config.Relay{mixed}},
+		"sorted":          {accounts, ``, []relay.Settings{a, b}},
+		"value by value":  {accounts, `a: {enabled: false}, b: {token: "own", channels: []}`, []relay.Settings{mixed}},
 		"channel off":     {`enabled: false, ` + accounts, `b: {joinUnasked: true}`, nil},
-		"own file has it": {`enabled: false, ` + accounts, `a: {enabled: true}`, []config.Relay{a}},
+		"own file has it": {`enabled: false, ` + accounts, `a: {enabled: true}`, []relay.Settings{a}},
 	} {
 		got := world{theirFile: `{channels: {arp: {` + c.channel + `}}}`, ownFile: `{relays: {` + c.own + `}}`}.load(t).Relays
 		if d := diff(c.want, got); d != "" {

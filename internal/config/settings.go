@@ -74,31 +74,6 @@ type API struct {
 	TelemetryAddress string
 }
 
-// Hub is the agent's identity on the Society AI hub.
-type Hub struct {
-	APIKey    secret.Secret
-	AgentName string
-	// URL is the WebSocket endpoint; APIURL is the REST base, without a trailing slash.
-	URL, APIURL  string
-	Visibility   string
-	TrustedUsers []string
-}
-
-// Relay is one account on an ARP relay.
-type Relay struct {
-	Account string
-	// URL is the ws or wss base, without a trailing slash.
-	URL   string
-	Token secret.Secret
-	// AgentID is the agent's name. AgentUUID is looked up when it is empty.
-	AgentID, AgentUUID string
-	// Channels is an allow-list; empty means all. UUIDs here are lower-case.
-	Channels        []string
-	TrustedChannels []string
-	// JoinUnasked lets the agent answer talk that does not mention it.
-	JoinUnasked bool
-}
-
 // Gateway says how to reach OpenClaw.
 type Gateway struct {
 	URL string

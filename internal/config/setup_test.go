@@ -10,6 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/sideclaw/sideclaw/connectors"
+	"github.com/sideclaw/sideclaw/connectors/hub"
+	"github.com/sideclaw/sideclaw/connectors/relay"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/secret"
 )
@@ -54,17 +56,17 @@ func write(t testing.TB, path, text string) {
 // loaded is the settings, with those of the accounts taken out by type.
 type loaded struct {
 	config.Settings
-	Hub    *config.Hub
-	Relays []config.Relay
+	Hub    *hub.Settings
+	Relays []relay.Settings
 }
 
 func flatten(settings config.Settings) loaded {
 	l := loaded{Settings: settings}
 	for _, account := range settings.Accounts {
 		switch s := account.Settings.(type) {
-		case *config.Hub:
+		case *hub.Settings:
 			l.Hub = s
-		case *config.Relay:
+		case *relay.Settings:
 			l.Relays = append(l.Relays, *s)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 // ErrNotFound says that no such task, key or state is kept.
 var ErrNotFound = errors.New("not in the journal")
 
-// Store is what the bridge needs of storage. One goroutine writes, and any may read meanwhile.
+// Store is what the bridge needs of storage. The bridge writes from one goroutine, and reads from any meanwhile.
 // internal/test/storetest holds the contract that every implementation must pass.
 type Store interface {
 	// Write applies all of a batch or none of it, and returns once it is durable. An empty batch shows whether

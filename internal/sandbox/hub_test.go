@@ -7,6 +7,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/sideclaw/sideclaw/internal/sandbox"
+	"github.com/sideclaw/sideclaw/internal/test/netproxy"
 )
 
 func startHub(t *testing.T) *sandbox.Hub {
@@ -86,7 +87,7 @@ func TestHubServesAttachedFiles(t *testing.T) {
 
 func TestProxyHidesADeadClientUntilHealed(t *testing.T) {
 	hub := startHub(t)
-	proxy := must(sandbox.StartProxy(hub.Addr()))
+	proxy := must(netproxy.StartProxy(hub.Addr()))
 	t.Cleanup(proxy.Close)
 	silenced := register(t, hub, proxy.Addr(), "a", registered)
 	proxy.BlackHole()

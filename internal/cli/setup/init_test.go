@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/sideclaw/sideclaw/connectors"
+	"github.com/sideclaw/sideclaw/connectors/hub"
+	"github.com/sideclaw/sideclaw/connectors/relay"
 	"github.com/sideclaw/sideclaw/internal/cli/setup"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
@@ -51,7 +53,7 @@ func TestFirstSetUpAsksAgainUntilEachAnswerIsRight(t *testing.T) {
 		t.Error("init opened a socket to a network")
 	}
 	s := h.Settings()
-	hub, relay := s.Accounts[0].Settings.(*config.Hub), s.Accounts[1].Settings.(*config.Relay)
+	hub, relay := s.Accounts[0].Settings.(*hub.Settings), s.Accounts[1].Settings.(*relay.Settings)
 	if len(hub.TrustedUsers) != 2 || relay.TrustedChannels[0] != h.Channel.ID || !s.API.PortIsExplicit {
 		t.Errorf("the settings are %+v", s)
 	}
@@ -110,7 +112,7 @@ func TestAScriptRegistersOnceAndItsVariablesAreSaved(t *testing.T) {
 	if _, registered := h.Hub.Claimed(stage.AgentName); !registered || strings.Contains(read(t, h.own()), h.Hub.APIKey()) {
 		t.Errorf("registered: %v; the file: %s", registered, read(t, h.own()))
 	}
-	if key, _ := h.Settings().Accounts[0].Settings.(*config.Hub).APIKey.Reveal(); key != h.Hub.APIKey() {
+	if key, _ := h.Settings().Accounts[0].Settings.(*hub.Settings).APIKey.Reveal(); key != h.Hub.APIKey() {
 		t.Error("the key's file was not saved")
 	}
 	// For anyone else the name is taken.

@@ -15,6 +15,7 @@ import (
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
+	"github.com/sideclaw/sideclaw/internal/test/netproxy"
 	"github.com/sideclaw/sideclaw/internal/test/realclaw"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
@@ -23,14 +24,14 @@ import (
 type gatewayProxy struct {
 	requests sandbox.Log[string]
 	away     atomic.Bool
-	sockets  *sandbox.Proxy
+	sockets  *netproxy.Proxy
 }
 
 func proxyGateway(r *rig.Rig) *gatewayProxy {
 	p := new(gatewayProxy)
 	server := httptest.NewServer(p)
 	r.T.Cleanup(server.Close)
-	p.sockets = rig.Must(sandbox.StartProxy(server.Listener.Addr().String()))(r.T)
+	p.sockets = rig.Must(netproxy.StartProxy(server.Listener.Addr().String()))(r.T)
 	r.T.Cleanup(p.sockets.Close)
 	r.Env["OPENCLAW_GATEWAY_URL"] = "ws://" + p.sockets.Addr()
 	return p

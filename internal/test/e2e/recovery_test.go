@@ -10,6 +10,7 @@ import (
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
+	"github.com/sideclaw/sideclaw/internal/test/netproxy"
 	"github.com/sideclaw/sideclaw/internal/test/realclaw"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
@@ -44,18 +45,18 @@ func TestOneRunAndOneWholeAnswerWhateverDies(t *testing.T) {
 	for _, c := range []struct {
 		name      string
 		modelRuns int
-		disturb   func(*rig.Rig, *heldModel, *sandbox.Proxy)
+		disturb   func(*rig.Rig, *heldModel, *netproxy.Proxy)
 	}{
-		{"socket cut", 1, func(_ *rig.Rig, m *heldModel, proxy *sandbox.Proxy) {
+		{"socket cut", 1, func(_ *rig.Rig, m *heldModel, proxy *netproxy.Proxy) {
 			proxy.Cut()
 			close(m.released)
 		}},
-		{"sideclaw killed", 1, func(r *rig.Rig, m *heldModel, _ *sandbox.Proxy) {
+		{"sideclaw killed", 1, func(r *rig.Rig, m *heldModel, _ *netproxy.Proxy) {
 			r.Kill()
 			launch(r)
 			close(m.released)
 		}},
-		{"ends while sideclaw is away", 1, func(r *rig.Rig, m *heldModel, _ *sandbox.Proxy) {
+		{"ends while sideclaw is away", 1, func(r *rig.Rig, m *heldModel, _ *netproxy.Proxy) {
 			r.Kill()
 			close(m.released)
 			rig.Must(m.ended.Nth(r.Ctx, 1))(r.T)
@@ -65,7 +66,7 @@ func TestOneRunAndOneWholeAnswerWhateverDies(t *testing.T) {
 			r.T.Cleanup(cancel)
 			launch(r)
 		}},
-		{"gateway killed", 2, func(r *rig.Rig, m *heldModel, _ *sandbox.Proxy) {
+		{"gateway killed", 2, func(r *rig.Rig, m *heldModel, _ *netproxy.Proxy) {
 			restartGateway(r)
 			rig.Must(m.begun.Nth(r.Ctx, 2))(r.T)
 			close(m.released)
@@ -74,7 +75,7 @@ func TestOneRunAndOneWholeAnswerWhateverDies(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			m := &heldModel{released: make(chan struct{})}
 			r := prepare(t, m.script)
-			proxy := rig.Must(sandbox.StartProxy(claw.Addr()))(t)
+			proxy := rig.Must(netproxy.StartProxy(claw.Addr()))(t)
 			defer proxy.Close()
 			r.Env["OPENCLAW_GATEWAY_URL"] = "ws://" + proxy.Addr()
 			id := launch(r).Send(sandbox.Task{Text: "go"})

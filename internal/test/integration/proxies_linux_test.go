@@ -11,23 +11,24 @@ import (
 
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
+	"github.com/sideclaw/sideclaw/internal/test/netproxy"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
 const forwardProxyPassword = "s3cret/#@:%"
 
 // throughForwardProxy gives the hub and the relay names that only a new proxy knows. The gateway stays on loopback.
-func throughForwardProxy(r *rig.Rig, scheme, password string) *sandbox.ForwardProxy {
+func throughForwardProxy(r *rig.Rig, scheme, password string) *netproxy.ForwardProxy {
 	t := r.T
 	var roots []byte
-	certify := func(host string) *sandbox.Certificate {
-		certificate := rig.Must(sandbox.NewCertificate(host))(t)
+	certify := func(host string) *netproxy.Certificate {
+		certificate := rig.Must(netproxy.NewCertificate(host))(t)
 		roots = append(roots, certificate.PEM...)
 		return certificate
 	}
-	options := sandbox.ForwardProxyOptions{
+	options := netproxy.ForwardProxyOptions{
 		SOCKS: scheme == "socks5" || scheme == "socks5h", User: "kim", Password: forwardProxyPassword,
-		Routes: map[string]sandbox.Route{
+		Routes: map[string]netproxy.Route{
 			"hub.test:443":   {Peer: &r.Hub.Endpoint, TLS: certify("hub.test")},
 			"relay.test:443": {Peer: &r.Relay.Endpoint, TLS: certify("relay.test")},
 		},
@@ -35,7 +36,7 @@ func throughForwardProxy(r *rig.Rig, scheme, password string) *sandbox.ForwardPr
 	if scheme == "https" {
 		options.TLS = certify("127.0.0.1")
 	}
-	proxy := rig.Must(sandbox.StartForwardProxy(options))(t)
+	proxy := rig.Must(netproxy.StartForwardProxy(options))(t)
 	t.Cleanup(proxy.Close)
 
 	r.Env["SSL_CERT_FILE"] = filepath.Join(t.TempDir(), "roots.pem")

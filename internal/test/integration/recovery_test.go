@@ -14,6 +14,7 @@ import (
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
 	"github.com/sideclaw/sideclaw/internal/sidecar"
 	"github.com/sideclaw/sideclaw/internal/statedir"
+	"github.com/sideclaw/sideclaw/internal/test/netproxy"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
@@ -174,9 +175,9 @@ func TestAnswersWaitForTheHubInOrderAcrossARestart(t *testing.T) {
 	equal(t, "the answers", strings.Join(completions(r, "t"), "|"), "re: hold|re: quick")
 }
 
-func behindProxy(r *rig.Rig, variable string) *sandbox.Proxy {
+func behindProxy(r *rig.Rig, variable string) *netproxy.Proxy {
 	address := rig.Must(url.Parse(r.Env[variable]))(r.T)
-	proxy := rig.Must(sandbox.StartProxy(address.Host))(r.T)
+	proxy := rig.Must(netproxy.StartProxy(address.Host))(r.T)
 	r.T.Cleanup(proxy.Close)
 	address.Host = proxy.Addr()
 	r.Env[variable] = address.String()

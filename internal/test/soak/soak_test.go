@@ -24,6 +24,7 @@ import (
 
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
+	"github.com/sideclaw/sideclaw/internal/test/netproxy"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
@@ -77,7 +78,7 @@ type soak struct {
 // link is a peer and the proxy through which sideclaw reaches it.
 type link struct {
 	name string
-	*sandbox.Proxy
+	*netproxy.Proxy
 	peer *sandbox.Endpoint
 }
 
@@ -176,7 +177,7 @@ func (s *soak) saveLog() {
 
 // proxy puts a proxy between sideclaw and a peer.
 func (s *soak) proxy(name string, peer *sandbox.Endpoint) *link {
-	proxy := rig.Must(sandbox.StartProxy(peer.Addr()))(s.T)
+	proxy := rig.Must(netproxy.StartProxy(peer.Addr()))(s.T)
 	s.T.Cleanup(proxy.Close)
 	for variable, value := range s.Env {
 		s.Env[variable] = strings.Replace(value, peer.Addr(), proxy.Addr(), 1)

@@ -28,9 +28,6 @@ func (s *soak) judgeCancellations(stored storedTasks) {
 		switch {
 		case told == nil:
 			continue
-		case told.Kind == "post" && told.Delivery == "pending" && s.cancelsOf(c.name) > 1:
-			s.tally["second cancels answered before the first was written"]++
-			continue
 		case s.wasWithdrawn(told):
 			s.tally["withdrawals acknowledged"]++
 		case told.State == "canceled":

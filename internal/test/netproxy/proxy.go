@@ -1,4 +1,5 @@
-package sandbox
+// Package netproxy has loopback proxies for tests: one that spoils the network, and those that HTTPS_PROXY names.
+package netproxy
 
 import (
 	"context"
@@ -7,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sideclaw/sideclaw/connectors/link"
 )
 
 // Proxy is a loopback TCP proxy that spoils the network in front of a peer.
@@ -38,7 +41,7 @@ func StartProxy(target string) (*Proxy, error) {
 }
 
 func startProxy(route router) (*Proxy, error) {
-	listener, err := listenLoopback()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +128,7 @@ func (p *Proxy) forward(c *pipe, from, to net.Conn) {
 	for {
 		n, err := from.Read(buffer)
 		if delay := time.Duration(p.delay.Load()); delay > 0 {
-			sleep(c.ctx, delay)
+			link.Sleep(c.ctx, delay)
 		}
 		if c.ctx.Err() != nil {
 			return

@@ -1,4 +1,4 @@
-package sandbox
+package netproxy
 
 import (
 	"bufio"
@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/http"
 	"sync/atomic"
+
+	"github.com/sideclaw/sideclaw/internal/sandbox"
 )
 
 // ForwardProxyOptions set how a [ForwardProxy] behaves.
@@ -21,7 +23,7 @@ type ForwardProxyOptions struct {
 
 // Route leads to one of the sandbox's peers.
 type Route struct {
-	Peer *Endpoint
+	Peer *sandbox.Endpoint
 	// TLS, if set, is presented inside the tunnel in the peer's name, since the peers speak only plain HTTP.
 	TLS *Certificate
 }
@@ -30,7 +32,7 @@ type Route struct {
 type ForwardProxy struct {
 	*Proxy
 	// Tunnels holds the host:port of every tunnel that was asked for with the right credentials.
-	Tunnels Log[string]
+	Tunnels sandbox.Log[string]
 
 	opts   ForwardProxyOptions
 	answer atomic.Pointer[string]
