@@ -81,7 +81,7 @@ func (t Target) dial() (*grpc.ClientConn, error) {
 	if _, err := config.StateDir(*t.Settings); err != nil {
 		return nil, err
 	}
-	// A running sideclaw is still reached while its settings are being mended.
+	// A running sideclaw is still reached while its settings are being fixed.
 	settings, _ := config.Load(*t.Settings)
 	settings.API.TLSCertFile = cmp.Or(t.CertFile, settings.API.TLSCertFile)
 	return local(settings, token)

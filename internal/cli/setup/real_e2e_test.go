@@ -169,16 +169,16 @@ func firstSetUp(u user) {
 		t.Error("the guest lacks the persona")
 	}
 
-	// An unrestricted guest is refused, and init mends it.
+	// An unrestricted guest is refused, and init fixes it.
 	write(t, u.gateway.ConfigPath(), strings.Replace(read(t, u.gateway.ConfigPath()), `"sideclaw-guest__*"`, `"*"`, 1))
 	u.Until("a stranger is refused", func() bool { return u.Ask(sandbox.Task{Text: "hi", UserID: "stranger"}).State == "failed" })
 	if report, err := u.Command("doctor").Output(); err == nil || !strings.Contains(string(report), "not safe") {
 		t.Errorf("doctor gave %v: %s", err, report)
 	}
 	wants(t, u.run("", "init", "--yes"), "guest.tools.allow", "The gateway confirms")
-	mended := read(t, u.gateway.ConfigPath())
+	fixed := read(t, u.gateway.ConfigPath())
 	wants(t, u.run("", "init", "--yes"), "nothing to change")
-	if read(t, u.gateway.ConfigPath()) != mended {
+	if read(t, u.gateway.ConfigPath()) != fixed {
 		t.Error("the second run changed openclaw.json")
 	}
 	u.ask(sandbox.Task{Text: "hi again", UserID: "stranger"})

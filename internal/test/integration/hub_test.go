@@ -120,7 +120,7 @@ func TestAnUnsafeGuestIsRefusedUntilItIsMended(t *testing.T) {
 	equal(t, "the owner meanwhile", r.Ask(sandbox.Task{Owner: true, Text: "hi"}).State, "completed")
 
 	r.Gateway.SetAgent(sandbox.RestrictedGuest())
-	equal(t, "once mended", r.Ask(sandbox.Task{Text: "hi"}).State, "completed")
+	equal(t, "once fixed", r.Ask(sandbox.Task{Text: "hi"}).State, "completed")
 	equal(t, "problems", len(r.Status().Problems), 0)
 }
 
