@@ -111,6 +111,9 @@ func (c *journalCLI) check(ctx context.Context, args []string) (any, string, err
 			return nil, "", err
 		}
 		summary, err := journal.Check(args[0])
+		if errors.Is(err, journal.ErrDamaged) {
+			err = fmt.Errorf("%w on a state folder that has this file as its %s", err, journal.FileName)
+		}
 		return summary, "The file is whole (" + describeJournal(summary) + ").", err
 	}
 	dir, err := c.stateDir()
@@ -127,6 +130,9 @@ func (c *journalCLI) check(ctx context.Context, args []string) (any, string, err
 
 func (c *journalCLI) backup(ctx context.Context, args []string) (any, string, error) {
 	path := args[0]
+	if path == "-" {
+		return nil, "", fault.New(fault.InvalidArgument, "a backup is checked before it is kept, so it needs a file's name")
+	}
 	if _, err := os.Lstat(path); err == nil {
 		return nil, "", fault.New(fault.InvalidArgument, "%s exists already, and a backup replaces nothing", path)
 	}

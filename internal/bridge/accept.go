@@ -93,7 +93,7 @@ func (b *Bridge) admitOnce(t *task.Task, admitLocked func() (*entry, error)) (_ 
 		t.Identity = n.identity
 	}
 	// A turn behind another in its lane cannot be refused out of order, so it waits with that one.
-	if b.writer.unwritable && (!t.Kind.IsTurn() || b.firstInLaneLocked(t) == nil) {
+	if b.writer.refusing && (!t.Kind.IsTurn() || b.firstInLaneLocked(t) == nil) {
 		return t, false, journalFault(b.writer.err)
 	}
 	e, err := admitLocked()

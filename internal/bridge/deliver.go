@@ -77,7 +77,8 @@ func (b *Bridge) step(n *network, e *entry, t *task.Task, tries int) (failed boo
 		b.fire(e, tried, nil)
 		return false, 0
 	}
-	receipt := b.send(ctx, n, task.Attempt{Task: *t, Doubtful: t.Phase == task.PhaseInDoubt, Superseded: superseded, Tries: tries})
+	doubtful := t.Phase == task.PhaseInDoubt
+	receipt := b.send(ctx, n, task.Attempt{Task: *t, Doubtful: doubtful, Superseded: superseded, Tries: tries})
 	failed = receipt.Delivery == task.Pending
 	if failed && ctx.Err() == nil {
 		b.options.Log.Warn("delivery will be tried again",

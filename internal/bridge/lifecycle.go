@@ -131,17 +131,16 @@ func (b *Bridge) progress() (progressing, blocked bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, e := range b.live {
-		canGoOn := true
+		canGoOn := b.writer.err == nil
 		switch t := e.decided; {
 		case t != e.stored:
-			canGoOn = b.writer.err == nil
 		case isWaiting(t) || b.isOrphanLocked(t):
 			continue
 		case t.Phase == task.PhaseRunning:
-			canGoOn = b.agentUp
+			canGoOn = canGoOn && b.agentUp
 		case t.Phase != task.PhaseStopping && t.Phase != task.PhaseDelegating:
 			up, _ := b.networks[t.Network].Reachable()
-			canGoOn = up && b.firstInLaneLocked(t) == e
+			canGoOn = canGoOn && up && b.firstInLaneLocked(t) == e
 		}
 		progressing, blocked = progressing || canGoOn, blocked || !canGoOn
 	}

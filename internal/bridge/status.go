@@ -23,7 +23,7 @@ type Stats struct {
 	GuestTurnsToday, DelegationsToday        int
 }
 
-// Stats returns the present counts. A task counts as it is on disk, and as queued until it is there.
+// Stats returns the present counts. A task counts as queued until its start is on disk.
 func (b *Bridge) Stats() Stats {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -35,7 +35,7 @@ func (b *Bridge) Stats() Stats {
 			stats.Queued++
 		case t.Phase == task.PhaseDelegating:
 			stats.Delegating++
-		case t.Phase == task.PhaseRunning:
+		case e.decided.Phase == task.PhaseRunning:
 			stats.Running++
 		default:
 			stats.Undelivered++
@@ -100,8 +100,8 @@ func (b *Bridge) Problems() []fault.Problem {
 			"Configure it as it was and restart, and they resume. Otherwise they are dropped after 7 days.")
 	}
 	if stuck != nil {
-		add("delivery_stuck",
-			fmt.Sprintf("task %s, and any behind it, cannot be delivered to %s: %s", stuck.ID, stuck.Network, stuck.DeliveryError),
+		const message = "task %s, and any behind it, cannot be delivered to %s: %s"
+		add("delivery_stuck", fmt.Sprintf(message, stuck.ID, stuck.Network, stuck.DeliveryError),
 			"sideclaw keeps trying for 7 days. To give it up, run `sideclaw tasks cancel "+stuck.ID.String()+"`.")
 	}
 	return problems

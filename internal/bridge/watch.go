@@ -12,7 +12,11 @@ import (
 const (
 	// A watcher that falls this many events, or bytes of text, behind is cut off.
 	maxLag, maxLagBytes = 4096, 16 << 20
-	maxWatchers         = 1024
+	// maxWatchers includes those of all tasks. For each of those the server may buffer hundreds of events.
+	maxWatchers, maxWatchersOfAll = 1024, 256
+	// The server encodes an event for each watcher, and holds it until that has read it.
+	// So each watcher's largest event, if it is a large one, counts towards a limit.
+	largeEvent, maxLargeEvents = 16 << 10, 24 << 20
 )
 
 var errLagging = fault.New(fault.Busy,
@@ -40,6 +44,8 @@ type watcher struct {
 	cutOff  context.CancelCauseFunc
 	changes []*change
 	bytes   int
+	// largest is the size of the largest of its large events so far.
+	largest int
 	changed signal
 }
 
@@ -76,8 +82,15 @@ func (b *Bridge) Watch(ctx context.Context, only task.ID, send func(Event) error
 func (b *Bridge) subscribe(w *watcher) (present []*change, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.watchers) >= maxWatchers {
-		return nil, fault.New(fault.Busy, "there are already %d watchers", maxWatchers)
+	ofAll := 0
+	for other := range b.watchers {
+		if other.only == 0 {
+			ofAll++
+		}
+	}
+	if len(b.watchers) >= maxWatchers || w.only == 0 && ofAll >= maxWatchersOfAll {
+		return nil, fault.New(fault.Busy,
+			"there are too many watchers; the limit is %d, and %d of all tasks", maxWatchers, maxWatchersOfAll)
 	}
 	b.watchers[w] = struct{}{}
 	ids := []task.ID{w.only}
@@ -106,7 +119,7 @@ func (b *Bridge) unsubscribe(w *watcher) {
 func (b *Bridge) forward(ctx context.Context, w *watcher, changes []*change, send func(Event) error) (err error) {
 	for ; err == nil; changes, err = b.nextChanges(ctx, w) {
 		for _, c := range changes {
-			event, err := b.eventOf(c, w.only != 0)
+			event, err := b.eventOf(c, w)
 			if err == nil {
 				err = send(event)
 			}
@@ -118,17 +131,39 @@ func (b *Bridge) forward(ctx context.Context, w *watcher, changes []*change, sen
 	return err
 }
 
-func (b *Bridge) eventOf(c *change, whole bool) (event Event, err error) {
-	t := c.task
+// eventOf gives a watcher of one task its whole texts, and others a preview.
+func (b *Bridge) eventOf(c *change, w *watcher) (event Event, err error) {
+	t, size := c.task, len(c.text)
+	whole := w.only != 0 && !c.isDelta
+	if whole {
+		size += t.Size
+	}
 	switch {
 	case t == nil:
 		return Event{}, nil
+	case size > largeEvent && !b.reserve(w, size):
+		return Event{}, fault.New(fault.Busy, "watchers already hold %d MiB of long texts", maxLargeEvents>>20)
 	case c.isDelta:
 		return Event{ID: t.ID, Delta: c.text}, nil
 	case whole:
 		t, err = b.whole(t)
 	}
 	return Event{ID: t.ID, Task: withText(t, c.text)}, journalFault(err)
+}
+
+// reserve reports whether there is room for a watcher to be sent a large event.
+func (b *Bridge) reserve(w *watcher, size int) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	others := -w.largest
+	for other := range b.watchers {
+		others += other.largest
+	}
+	if others > 0 && others+size > maxLargeEvents {
+		return false
+	}
+	w.largest = max(w.largest, size)
+	return true
 }
 
 func (b *Bridge) nextChanges(ctx context.Context, w *watcher) ([]*change, error) {

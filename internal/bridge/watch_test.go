@@ -3,11 +3,14 @@ package bridge_test
 import (
 	"context"
 	"fmt"
+	"io"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/sideclaw/sideclaw/internal/bridge"
 	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/task"
 )
 
 func TestAWatcherOfOneTaskGetsItsWholeAnswerTwiceOver(t *testing.T) {
@@ -46,4 +49,25 @@ func TestAWatcherThatDoesNotReadSlowsNobodyAndIsCutOff(t *testing.T) {
 		w.want("outcomes", len(w.tries()), "1000")
 		w.want("the watcher, while its send is still blocked", fault.ReasonOf(<-ended), "BUSY")
 	})
+}
+
+func TestWatchersThatDoNotReadHoldALimitedAmount(t *testing.T) {
+	for only, want := range map[task.ID]string{0: "256", 1: "6"} {
+		inWorld(t, nil, func(w *world) {
+			large := turn("a", "c")
+			large.Input.Text = strings.Repeat("x", 4<<20-100)
+			w.accept(large)
+			w.pass(time.Second)
+			unblocked, refused := make(chan struct{}), make(chan error, 300)
+			defer close(unblocked)
+			for range cap(refused) {
+				go func() {
+					refused <- w.Watch(w.t.Context(), only, func(bridge.Event) error { <-unblocked; return io.EOF })
+				}()
+			}
+			w.pass(time.Second)
+			w.want("watchers that were let in", cap(refused)-len(refused), want)
+			w.want("the others", fault.ReasonOf(<-refused), "BUSY")
+		})
+	}
 }

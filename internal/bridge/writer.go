@@ -19,8 +19,6 @@ const (
 	// idleWriteEvery lets an idle journal remove what has expired.
 	idleWriteEvery = time.Hour
 	maxWriteRetry  = time.Second
-	// largeTask is a size from which a task may not fit on a disk that still takes others.
-	largeTask = 64 << 10
 )
 
 // writer is what has yet to reach the disk. Whatever is decided during one write goes into the next,
@@ -33,9 +31,9 @@ type writer struct {
 	statesSaved, statesWritten int
 	// began is when the write under way began, or zero.
 	began time.Time
-	// err is why the last round failed, and unwritable says that not even an empty write worked.
+	// err is why the last round failed. refusing says that it could not record a new task, or a refusal of one.
 	err        error
-	unwritable bool
+	refusing   bool
 	roundEnded signal
 
 	wake, quit, exited chan struct{}
@@ -124,9 +122,16 @@ func (b *Bridge) writeRound(evenIfIdle bool) error {
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	w.err, w.unwritable = err, unwritable
+	w.err, w.refusing = err, unwritable
 	for _, write := range writes {
-		if write.entry.stored == nil {
+		if write.entry.stored != nil {
+			continue
+		}
+		// A turn with a key comes from a place where nobody waits for a prompt reply, so it waits for room first.
+		t := write.task
+		waits := t.Kind.IsTurn() && (unwritable || t.Key != "" && time.Since(t.Created) < b.options.Limits.TurnTimeout)
+		w.refusing = w.refusing || waits || t.Size <= task.PreviewBytes
+		if !waits {
 			b.refuseUnwrittenLocked(write.entry)
 		}
 	}
@@ -166,7 +171,9 @@ func (b *Bridge) write(writes []*taskWrite, counts map[journal.Counter]int, stat
 	w.began = time.Now()
 	b.mu.Unlock()
 
+	slow := time.AfterFunc(slowWrite, func() { b.options.Log.Warn("a write to the journal is slow; all work waits") })
 	err := b.options.Store.Write(batch)
+	slow.Stop()
 
 	b.mu.Lock()
 	w.began = time.Time{}
@@ -186,17 +193,15 @@ func (b *Bridge) write(writes []*taskWrite, counts map[journal.Counter]int, stat
 	return nil
 }
 
-// refuseUnwrittenLocked deals with a new task whose first write has failed.
+// refuseUnwrittenLocked fails a new task whose first write has failed, and cuts it to a preview, which may fit.
 func (b *Bridge) refuseUnwrittenLocked(e *entry) {
 	t, cause := e.decided, journalFault(b.writer.err)
-	if t.Kind.IsTurn() && (b.writer.unwritable || t.Size < largeTask) {
-		return // its refusal could not be recorded either, so it may as well wait to be run
-	}
 	if b.keys[t.Key] == e && !t.Kind.IsTurn() {
 		delete(b.keys, t.Key)
 	}
 	b.amendLocked(e, func(t *task.Task) {
 		t.Input = t.Preview().Input
+		t.Size = t.Input.Size()
 		if !t.Kind.IsTurn() {
 			t.Key = "" // its caller may try again under the same request id
 		}
@@ -220,7 +225,8 @@ func (b *Bridge) logWrite(w *taskWrite) {
 	for _, step := range w.transitions {
 		log.Debug("task moved", "task_id", t.ID.String(), "event", step.event, "from", step.from, "to", step.to)
 		if step.to == task.PhaseDone && (t.Delivery == task.Dropped || t.Delivery == task.Unconfirmed) {
-			log.Warn("not delivered", "task_id", t.ID.String(), "network", t.Network, "delivery", t.Delivery, "error", t.Error)
+			log.Warn("not delivered",
+				"task_id", t.ID.String(), "network", t.Network, "delivery", t.Delivery, "error", t.Error)
 		}
 	}
 	if !w.hasNewOutcome {

@@ -67,14 +67,15 @@ func TestATaskThatDoesNotFitHoldsUpNoOther(t *testing.T) {
 		w.want("the large one", w.describe(1), "done failed JOURNAL_FAILED delivered")
 		w.want("the other", fmt.Sprint(w.describe(2), w.started(), w.problems()), "done completed delivered[d] []")
 
-		small := turn("a", "c")
-		small.Input.Text = strings.Repeat("x", 1000)
-		w.accept(small)
-		w.pass(time.Hour)
-		w.want("while a small one does not fit", w.problems(), "[journal_failed]")
+		mention := large
+		mention.Key = "a message's id"
+		w.accept(mention)
+		w.pass(time.Minute)
+		_, _, err := w.Accept(turn("owner", "d"))
+		w.want("while one with a key waits for room", fmt.Sprint(w.problems(), fault.ReasonOf(err)), "[journal_failed]JOURNAL_FAILED")
 		w.set(func() { w.onWrite = nil })
 		w.pass(2 * time.Minute)
-		w.want("once it does", w.describe(3), "done completed delivered")
+		w.want("once there is room", w.describe(3), "done completed delivered")
 	})
 }
 
@@ -146,5 +147,23 @@ func TestADamagedTextHoldsUpNoOtherTask(t *testing.T) {
 		w.pass(2 * time.Second)
 		w.want("a damaged answer", w.describe(1), "done completed JOURNAL_FAILED dropped")
 		w.want("a damaged message", w.describe(2), "done failed JOURNAL_FAILED delivered")
+	})
+}
+
+func TestNewTasksAreRefusedWhenOnlyAnEmptyWriteFits(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.onWrite = func(batch journal.Batch, apply func() error) error {
+			if len(batch.Tasks) > 0 {
+				return errDiskFull
+			}
+			return apply()
+		}
+	}, func(w *world) {
+		first := turn("a", "c")
+		first.Input.Text = strings.Repeat("x", 30_000)
+		w.accept(first)
+		w.pass(time.Second)
+		_, _, err := w.Accept(turn("a", "d"))
+		w.want("the next task", fault.ReasonOf(err), "JOURNAL_FAILED")
 	})
 }

@@ -38,7 +38,8 @@ func (j *Journal) Snapshot() (*Snapshot, error) {
 		_, err = copied.Seek(0, io.SeekStart)
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot copy the journal within the state folder: %w", err), s.Close())
+		const message = "cannot copy the journal within the state folder, as only a running sideclaw must: %w"
+		return nil, errors.Join(fmt.Errorf(message, err), s.Close())
 	}
 	return s, nil
 }

@@ -51,7 +51,10 @@ type Repaired struct {
 
 // Repair replaces a damaged journal in dir with what can be read of it. Until the last step it changes nothing.
 func Repair(dir string) (*Repaired, error) {
-	path := filepath.Join(dir, FileName)
+	path, err := filepath.EvalSymlinks(filepath.Join(dir, FileName)) // a link stays a link
+	if err != nil {
+		return nil, err
+	}
 	unlock, err := lockShared(path)
 	if err != nil {
 		return nil, explain(path, err)
@@ -62,12 +65,15 @@ func Repair(dir string) (*Repaired, error) {
 		return &Repaired{Kept: summary.Tasks}, explain(path, err)
 	}
 	result := &Repaired{Damage: err.Error(), MayLackMore: !confined}
-	work, err := os.MkdirTemp(dir, ".journal-repair-*")
+	work, err := os.MkdirTemp(filepath.Dir(path), ".journal-repair-*")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(work)
 	if err := rebuild(path, work, result); err != nil {
+		return nil, err
+	}
+	if err := copyOwner(filepath.Join(work, FileName), path); err != nil {
 		return nil, err
 	}
 	// A copy, not a rename: a crash must not leave the folder without a journal, which is a first start.

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/connectors/openclaw"
 	"github.com/sideclaw/sideclaw/internal/bridge"
 	"github.com/sideclaw/sideclaw/internal/config"
@@ -113,13 +114,18 @@ func Start(options Options) (_ *Sidecar, err error) {
 		s.links.Go(func() { connector.Run(ctx, s.bridge) })
 	}
 
-	if err := prepareLocalTokens(settings, log); err != nil {
-		log.Warn("tokens for local callers cannot be saved in the state folder", "error", err)
-	}
 	bound := listener.Addr().(*net.TCPAddr)
 	s.URL = localURL(bound, settings.API.TLSCertFile != "")
-	if err := statedir.WriteLine(settings.StateDir, statedir.URLFile, s.URL); err != nil {
-		log.Warn("the CLI and the skill will not find this sideclaw", "error", err)
+	saveFiles := func() error {
+		return errors.Join(prepareLocalTokens(settings, log), statedir.WriteLine(settings.StateDir, statedir.URLFile, s.URL))
+	}
+	if err := saveFiles(); err != nil {
+		log.Warn("the CLI and the skill will not find this sideclaw until the state folder can be written", "error", err)
+		s.links.Go(func() {
+			for err != nil && link.Sleep(ctx, time.Second) {
+				err = saveFiles()
+			}
+		})
 	}
 	s.server = server.Start(parts, listener, telemetry)
 	if asked := settings.API.Port; asked != 0 && asked != bound.Port {
@@ -138,9 +144,9 @@ func (s *Sidecar) Stop(ctx context.Context) error {
 	defer time.AfterFunc(stallLimit, s.dropLinks).Stop()
 	s.bridge.Stop()
 	s.dropLinks()
-	_ = os.Remove(filepath.Join(s.stateDir, statedir.URLFile))
 	s.server.Close()
 	s.links.Wait()
+	_ = os.Remove(filepath.Join(s.stateDir, statedir.URLFile))
 	return s.bridge.Close()
 }
 

@@ -3,11 +3,14 @@ package integration_test
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sideclaw/sideclaw/internal/sandbox"
+	"github.com/sideclaw/sideclaw/internal/sandbox/stage"
+	"github.com/sideclaw/sideclaw/internal/statedir"
 	"github.com/sideclaw/sideclaw/internal/test/rig"
 )
 
@@ -57,4 +60,17 @@ func TestOnAFullDiskAcceptedWorkWaitsAndCompletesOnce(t *testing.T) {
 			equal(t, "runs", r.Gateway.Runs.Len(), 2)
 		})
 	}
+}
+
+func TestAnAddressThatCouldNotBeSavedIsSavedLater(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, stage.Options{})
+	obstacle := filepath.Join(r.StateDir(), statedir.URLFile)
+	rig.Must(0, os.MkdirAll(obstacle, 0o700))(t)
+	r.Start()
+	rig.Must(0, os.Remove(obstacle))(t)
+	r.Until("the address is saved", func() bool {
+		url, _ := statedir.URL(r.StateDir())
+		return url == r.URL
+	})
 }

@@ -1,0 +1,5 @@
+//go:build !unix
+
+package journal
+
+func copyOwner(_, _ string) error { return nil }
