@@ -1,5 +1,5 @@
 # promtool's test of deploy/alerts.yaml: every alert fires for "ill", and none for "well".
-rule_files: [../../../deploy/alerts.yaml]
+rule_files: [../../../../deploy/alerts.yaml]
 tests:
   - interval: 1m
     input_series:
