@@ -137,22 +137,22 @@ func (b *Bridge) runLocked(e *entry, rejoin bool) {
 }
 
 func (b *Bridge) run(ctx context.Context, e *entry, t *task.Task, rejoin bool) (string, error) {
-	whole, err := backoff.Retry(ctx, func() (task.Task, error) {
+	whole, err := backoff.Retry(ctx, func() (*task.Task, error) {
 		whole, err := b.options.Store.Get(t.ID)
 		if errors.Is(err, journal.ErrDamaged) {
 			err = backoff.Permanent(err)
 		}
-		return whole, err
+		return &whole, err
 	}, backoff.WithMaxElapsedTime(readPatience))
 	if err != nil {
 		return "", journalFault(err)
 	}
-	brief := sync.OnceValue(func() task.Briefing { return b.networks[t.Network].Brief(ctx, whole) })
+	brief := sync.OnceValue(func() task.Briefing { return b.networks[t.Network].Brief(ctx, *whole) })
 	turn := b.turnOf(t)
 	turn.MayHaveStarted = rejoin
 	turn.Prompt = func(recap *task.Recap) (string, []task.Image) {
 		firstTurn := !b.Knows(task.ConversationKey(t.Conversation))
-		return prompt.Build(whole, brief(), firstTurn, recap), brief().Images
+		return prompt.Build(*whole, brief(), firstTurn, recap), brief().Images
 	}
 	turn.OnText = func(delta string) {
 		b.mu.Lock()

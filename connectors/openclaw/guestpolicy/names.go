@@ -35,11 +35,13 @@ var builtInAliases = map[string]string{
 var profileSuffix = regexp.MustCompile(`(?i)^((?:.*/)?[^/@]+(?:@\d{8})?(?:@(?:i?q\d\w*|\d+bit))?)(?:@([^/]+))?$`)
 
 func splitProfile(name string) (model, profile string) {
-	parts := profileSuffix.FindStringSubmatch(strings.TrimSpace(name))
-	if parts == nil {
-		return strings.TrimSpace(name), ""
+	name = strings.TrimSpace(name)
+	if strings.Contains(name, "@") {
+		if parts := profileSuffix.FindStringSubmatch(name); parts != nil {
+			return parts[1], parts[2]
+		}
 	}
-	return parts[1], parts[2]
+	return name, ""
 }
 
 // resolve returns every model that a name may stand for. OpenClaw's order of preference
