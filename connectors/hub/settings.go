@@ -69,10 +69,10 @@ func define(string) config.Definition {
 	}
 }
 
-var agentName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,62}$`)
+var agentName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]*$`)
 
 func parseName(text string) (string, error) {
-	if !agentName.MatchString(text) {
+	if !agentName.MatchString(text) || len(text) > 63 {
 		return "", errors.New("must be 1 to 63 lower-case letters, digits, dots, dashes or underscores, " +
 			"starting with a letter or digit")
 	}

@@ -25,7 +25,7 @@ const (
 )
 
 var (
-	agentID   = regexp.MustCompile(`^[[:alnum:]][\w-]{0,63}$`)
+	agentID   = regexp.MustCompile(`^[[:alnum:]][\w-]*$`)
 	hostName  = regexp.MustCompile(`^[[:alnum:]][\w.-]*$`)
 	modelName = regexp.MustCompile(`^[^/\pZ\p{Cc}]+/[^\pZ\p{Cc}]+$`)
 )
@@ -94,7 +94,7 @@ func parseLevel(text string) (level slog.Level, err error) {
 
 // parseAgent lower-cases an agent's id, as OpenClaw does.
 func parseAgent(text string) (string, error) {
-	if !agentID.MatchString(text) {
+	if !agentID.MatchString(text) || len(text) > 64 {
 		return "", errors.New("must be an OpenClaw agent id: 1 to 64 letters, digits, dashes or underscores")
 	}
 	return strings.ToLower(text), nil
