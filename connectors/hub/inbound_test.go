@@ -105,10 +105,12 @@ func TestCancelEndsTheOldestTurnWithoutAnOutcome(t *testing.T) {
 		f.receive(sandbox.Task{ID: "t", Text: "hi"})
 	}
 	f.inbox.Update(1, func(t *task.Task) { t.State = task.Completed })
-	must(f.peer.Cancel("", "t"))(t)
+	first := must(f.peer.Cancel("", "t"))(t)
 	must(f.peer.Cancel("", "unknown"))(t)
 	f.peer.SendRaw(`{"method":"tasks/cancel","params":{"id":"t"}}`)
 	f.settle()
+	// A cancel is answered once it is on disk, which may be after later requests.
+	must(f.peer.Responses.Find(f.ctx, func(r sandbox.Response) bool { return r.ID == first }))(t)
 	equal(t, "canceled", fmt.Sprint(f.inbox.Canceled.All()), "[2 2]")
 	responses := f.peer.Responses.All()
 	equal(t, "responses, of which a notification gets none", len(responses), 3)
