@@ -247,6 +247,62 @@ func TestRandomDamage(t *testing.T) {
 	}
 }
 
+// In format 1 no checksum covers a record's id, so a flipped bit can give it that of another task.
+func TestARecordUnderAnotherTasksIDIsNotTakenForIt(t *testing.T) {
+	o := newOriginal(t, format1(t, 150, oldMention))
+	for _, id := range []uint64{106, 107} {
+		at := bytes.LastIndex(o.data, append(binary.BigEndian.AppendUint64(nil, id), "\x0a\x07mention"...))
+		for bit := range 16 {
+			t.Run(fmt.Sprintf("task %d, bit %d", id, bit), func(t *testing.T) {
+				r := o.try(t, o.edited(func(data []byte) { data[at+7-bit/8] ^= 1 << (bit % 8) }))
+				if r == nil || !slices.Contains(r.LostTasks, task.ID(id)) || len(r.LostTasks) > 2 {
+					t.Errorf("the repair: %+v", r)
+				}
+			})
+		}
+	}
+}
+
+func TestABranchThatLeadsIntoAnotherBucketLosesNothing(t *testing.T) {
+	for format, o := range map[int]*original{1: newOriginal(t, format1(t, 150, oldMention)), 2: randomOriginal(t, 60)} {
+		for _, from := range o.pages["branch"] {
+			for _, to := range o.pages["branch"] {
+				t.Run(fmt.Sprintf("format %d, page %d to %d", format, from, to), func(t *testing.T) {
+					r := o.try(t, o.edited(func(data []byte) { binary.NativeEndian.PutUint64(data[from*pageSize+16+8:], uint64(to)) }))
+					if r == nil || r.Kept != len(o.Tasks) || len(r.LostTexts) > 0 {
+						t.Errorf("of %d tasks: %+v", len(o.Tasks), r)
+					}
+				})
+			}
+		}
+	}
+}
+
+// Free pages hold what was true once, and a damaged page's sizes can make one of them look like a part of it.
+func TestAnEntryThatRunsOnIntoUnusedPagesIsNotBelieved(t *testing.T) {
+	dir := t.TempDir()
+	j, waiting := open(t, dir, forever), over(1, "")
+	waiting.Phase, waiting.State, waiting.Delivery = task.PhaseQueued, task.Queued, task.Pending
+	waiting.Peer = strings.Repeat("a page of its own ", 100)
+	check(t, j.Write(batchOf(waiting)))
+	earlier := content(t, dir)
+	stale := earlier[bytes.Index(earlier, []byte(waiting.Peer))/pageSize*pageSize:][:pageSize]
+	waiting.Phase, waiting.State = task.PhaseRunning, task.Working
+	check(t, errors.Join(j.Write(batchOf(waiting)), j.Close()))
+
+	o := newOriginal(t, dir)
+	root := slices.IndexFunc(o.pages["leaf"], func(page int) bool {
+		return bytes.Contains(o.data[page*pageSize:][:pageSize], []byte("unfinished"))
+	})
+	at := o.pages["leaf"][root] * pageSize
+	o.try(t, append(o.edited(func(data []byte) {
+		// The number of further pages, then the first element's flag, position, key size and value size.
+		for i, field := range []int{1000, 1, len(data) - at - 16 - 1 - 16, 1, 16 + pageSize} {
+			binary.NativeEndian.PutUint32(data[at+12+4*i:], uint32(field))
+		}
+	}), stale...))
+}
+
 func TestChosenDamage(t *testing.T) {
 	o := randomOriginal(t, 200) // large enough to be verified in the background
 	everywhere := func(needle string, offset int) []byte {
@@ -261,6 +317,7 @@ func TestChosenDamage(t *testing.T) {
 	lossless := map[string][]byte{
 		"a bit in the totals":          everywhere("totals\x00\x00\x00\x00\x00\x00", len("totals")+8+8+3),
 		"a bit in a bucket's name":     everywhere("hashed", 5),
+		"a bit in a name of 8 bytes":   everywhere("finished", 1),
 		"the freelist's length":        o.edited(func(data []byte) { data[freelist+15] ^= 0x40 }),
 		"a page in use listed as free": o.edited(func(data []byte) { binary.NativeEndian.PutUint64(data[freelist+16:], uint64(o.pages["branch"][0])) }),
 	}

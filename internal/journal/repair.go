@@ -219,7 +219,7 @@ func (r *rebuilder) replaceLostTexts(t *task.Task, texts map[string][]byte) {
 	}
 	r.result.LostTexts = append(r.result.LostTexts, t.ID)
 	switch {
-	case t.Phase == task.PhaseDone || t.Kind == task.Delegation:
+	case t.Phase == task.PhaseDone || t.Phase == task.PhaseDelegating:
 		return
 	case !t.State.IsOutcome():
 		t.Outcome, t.Ended = task.Failure(errTextLost), time.Now()

@@ -74,14 +74,13 @@ func readSalvage(source *os.File) (*salvage, error) {
 		return s, nil
 	}
 	// What no branch leads to is found by its page's header.
-	outOfDate := s.free == nil
 	page := make([]byte, headerSize)
 	for id := uint64(2); id < uint64(len(s.seen)); id++ {
 		if s.seen[id] || s.isFree(id) || f.read(page, f.offset(id)) != nil {
 			continue
 		}
 		if native.Uint64(page) == id && native.Uint16(page[8:]) == leafPage {
-			s.walk(page[:8], 0, s.visitor(unknownBucket, outOfDate || id >= f.Pages))
+			s.walk(page[:8], 0, s.visitor(unknownBucket, s.free == nil || id >= f.Pages))
 		}
 	}
 	return s, nil
@@ -119,6 +118,16 @@ func correctHeader(data []byte) (header, bool) {
 
 func (s *salvage) isFree(id uint64) bool { return id < uint64(len(s.free)) && s.free[id] }
 
+// reachesUnusedPage reports whether an entry that ends so far from the start of a page runs on into old data.
+func (s *salvage) reachesUnusedPage(id uint64, end int64) bool {
+	for next := id + 1; s.file.offset(next-id) < end; next++ {
+		if s.isFree(next) || next >= s.file.Pages {
+			return true
+		}
+	}
+	return false
+}
+
 // visitor is given an entry, and whether its page may be out of date.
 type visitor func(key, value []byte, isBucket, doubtful bool)
 
@@ -151,7 +160,8 @@ func (s *salvage) walk(bucket []byte, depth int, visit visitor) {
 		start, middle, end := element(page, i)
 		entry := s.readEntry(page, id, start, end)
 		if entry != nil && middle > start {
-			visit(entry[:middle-start], entry[middle-start:], native.Uint32(page[at:]) == bucketValues, false)
+			isBucket := native.Uint32(page[at:]) == bucketValues
+			visit(entry[:middle-start], entry[middle-start:], isBucket, s.reachesUnusedPage(id, end))
 		}
 	}
 }
@@ -196,8 +206,9 @@ func (s *salvage) readEntry(page []byte, id uint64, start, end int64) []byte {
 func (s *salvage) visitor(bucket string, outOfDate bool) visitor {
 	return func(key, value []byte, isBucket, doubtful bool) {
 		doubtful = doubtful || outOfDate
+		s.identify(key, value, doubtful) // in any bucket, since a damaged branch can lead into another's pages
 		switch {
-		case len(key) == idSize && (bucket == bodiesBucket || bucket == unknownBucket && isBucket) && !isBucketName(key):
+		case len(key) == idSize && (bucket == bodiesBucket || isBucket && bucket != rootBucket) && !isBucketName(key):
 			s.bodies[idOf(key)] = append(s.bodies[idOf(key)], bytes.Clone(value))
 		case bucket == rootBucket || bucket == unknownBucket && isBucket:
 			name := unknownBucket
@@ -212,8 +223,6 @@ func (s *salvage) visitor(bucket string, outOfDate bool) visitor {
 			s.known[idOf(key)] = s.known[idOf(key)] || !doubtful
 		case bucket == oldCountsBucket && len(value) == 8:
 			s.keep(countsBucket, key, foundEntry{value, doubtful})
-		default:
-			s.identify(key, value, doubtful)
 		}
 	}
 }
@@ -248,10 +257,7 @@ func (s *salvage) keep(bucket string, key []byte, found foundEntry) {
 	found.data = bytes.Clone(found.data)
 	switch bucket {
 	case finishedBucket, unfinishedBucket, oldTasksBucket:
-		next := foundRecord{found, bucket}
-		if earlier, has := s.records[idOf(key)]; !has || next.rank() > earlier.rank() {
-			s.records[idOf(key)] = next
-		}
+		s.keepRecord(idOf(key), foundRecord{found, bucket})
 		return
 	case listBucket:
 		s.known[idOf(key)] = s.known[idOf(key)] || !found.doubtful
@@ -265,6 +271,20 @@ func (s *salvage) keep(bucket string, key []byte, found foundEntry) {
 	}
 	if earlier, has := s.entries[bucket][string(key)]; !has || earlier.doubtful && !found.doubtful {
 		s.entries[bucket][string(key)] = found
+	}
+}
+
+// keepRecord keeps a task's latest record. In format 1 no checksum covers the id, so of two records
+// that are both current, one is another task's. If nothing tells which, neither is believed.
+func (s *salvage) keepRecord(id task.ID, next foundRecord) {
+	earlier, has := s.records[id]
+	conflict := has && !earlier.doubtful && !next.doubtful
+	switch {
+	case conflict && earlier.bucket == oldTasksBucket && next.bucket == oldTasksBucket:
+		delete(s.records, id)
+	case conflict && next.bucket == oldTasksBucket:
+	case !has || conflict && earlier.bucket == oldTasksBucket || next.rank() > earlier.rank():
+		s.records[id] = next
 	}
 }
 
