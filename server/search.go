@@ -13,20 +13,5 @@ func (s services) Search(ctx context.Context, request *pb.SearchRequest) (*pb.Se
 	if s.Hub == nil {
 		return nil, errNoHub
 	}
-	matches, err := s.Hub.Search(ctx, request.Query, int(request.Limit))
-	if err != nil {
-		return nil, err
-	}
-	response := &pb.SearchResponse{Total: matches.Total, Agents: make([]*pb.Agent, len(matches.Agents))}
-	for i, found := range matches.Agents {
-		agent := &pb.Agent{
-			Name: found.Name, Description: found.Description, Score: found.Score,
-			BestSkillId: found.BestSkillID, Skills: make([]*pb.Skill, len(found.Skills)),
-		}
-		for j, skill := range found.Skills {
-			agent.Skills[j] = &pb.Skill{Id: skill.ID, Name: skill.Name, Description: skill.Description}
-		}
-		response.Agents[i] = agent
-	}
-	return response, nil
+	return s.Hub.Search(ctx, request.Query, int(request.Limit))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sideclaw/sideclaw/connectors/link"
 	"github.com/sideclaw/sideclaw/connectors/wire"
+	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/awake"
 	"github.com/sideclaw/sideclaw/internal/fault"
 )
@@ -24,33 +25,11 @@ var (
 	errSearchTimeout = fault.New(fault.Timeout, "the hub did not answer the search within %s", searchTimeout)
 )
 
-// Matches is the result of a search.
-type Matches struct {
-	Agents []Agent `json:"agents"`
-	Total  int32   `json:"total"`
-}
-
-// Agent is one match.
-type Agent struct {
-	Name        string  `json:"name"`
-	Description string  `json:"description"`
-	Score       float64 `json:"score"`
-	BestSkillID string  `json:"best_skill_id"`
-	Skills      []Skill `json:"skills"`
-}
-
-// Skill is one thing that an agent offers.
-type Skill struct {
-	ID          string `json:"id"`
-	Name        string `json:"name"`
-	Description string `json:"description"`
-}
-
-// Search asks the hub for agents. A limit of 0 means the default.
-func (h *Hub) Search(ctx context.Context, query string, limit int) (Matches, error) {
+// Search asks the hub for agents. A limit of 0 means the default. The API's fields have the hub's names.
+func (h *Hub) Search(ctx context.Context, query string, limit int) (*pb.SearchResponse, error) {
 	conn, _ := h.Current()
 	if conn == nil {
-		return Matches{}, errUnavailable
+		return nil, errUnavailable
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -62,16 +41,16 @@ func (h *Hub) Search(ctx context.Context, query string, limit int) (Matches, err
 		Query string `json:"query"`
 		Limit int    `json:"limit"`
 	}{query, min(cmp.Or(limit, defaultLimit), maxLimit)})) != nil {
-		return Matches{}, errUnavailable
+		return nil, errUnavailable
 	}
 	answer, err := call.Next(ctx)
 	if errors.Is(err, link.ErrDown) {
-		return Matches{}, errUnavailable
+		return nil, errUnavailable
 	} else if err != nil {
-		return Matches{}, err
+		return nil, err
 	}
 	var result struct {
-		Matches
+		pb.SearchResponse
 		Error wire.Raw `json:"error"`
 	}
 	if answer.body.Kind() == '[' {
@@ -80,10 +59,10 @@ func (h *Hub) Search(ctx context.Context, query string, limit int) (Matches, err
 		_ = wire.Decode(answer.body, &result)
 	}
 	if err := h.refusal("search", answer.refusal, result.Error); err != nil {
-		return Matches{}, err
+		return nil, err
 	}
 	result.Total = max(result.Total, int32(len(result.Agents)))
-	return result.Matches, nil
+	return &result.SearchResponse, nil
 }
 
 // refusal is an error if any of the places where the hub may say no holds something.

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/fault"
 	"github.com/sideclaw/sideclaw/internal/sandbox"
 )
@@ -15,7 +18,12 @@ func TestSearch(t *testing.T) {
 	t.Parallel()
 	bot := sandbox.DirectoryAgent{Name: "bot", Description: "weather", Skills: []sandbox.Skill{{ID: "f", Name: "F", Description: "rain"}}}
 	f := connected(t, sandbox.HubOptions{Directory: slices.Repeat([]sandbox.DirectoryAgent{bot}, 60)})
-	equal(t, "the matches", fmt.Sprint(must(f.Search(f.ctx, "weather", 1))(t)), "{[{bot weather 1 f [{f F rain}]}] 1}")
+	want := &pb.SearchResponse{Total: 1, Agents: []*pb.Agent{{
+		Name: "bot", Description: "weather", Score: 1, BestSkillId: "f", Skills: []*pb.Skill{{Id: "f", Name: "F", Description: "rain"}},
+	}}}
+	if got := must(f.Search(f.ctx, "weather", 1))(t); !proto.Equal(got, want) {
+		t.Errorf("the matches: got %v, want %v", got, want)
+	}
 	for limit, want := range map[int]int{0: defaultLimit, 500: maxLimit} {
 		equal(t, fmt.Sprint("agents for the limit ", limit), len(must(f.Search(f.ctx, "weather", limit))(t).Agents), want)
 	}
@@ -40,7 +48,7 @@ func TestTheFormsOfASearchsAnswer(t *testing.T) {
 		done := make(chan string, 1)
 		go func() {
 			matches, err := f.Search(f.ctx, "weather", 0)
-			done <- fmt.Sprintf("%d of %d, %v", len(matches.Agents), matches.Total, err)
+			done <- fmt.Sprintf("%d of %d, %v", len(matches.GetAgents()), matches.GetTotal(), err)
 		}()
 		for len(done) == 0 {
 			f.peer.SendRaw(fmt.Sprintf(`{"id":"%s%d",%s}`, prefix, serial+1, answer))

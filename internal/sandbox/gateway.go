@@ -199,6 +199,7 @@ func StartGateway(opts GatewayOptions) (*Gateway, error) {
 	}
 	g.Calls.discard, g.Runs.discard = opts.Discard, opts.Discard
 	g.maxBacklog = gatewayBacklog
+	g.loadSettings()
 	if err := g.start(http.HandlerFunc(g.accept), opts.Discard); err != nil {
 		return nil, err
 	}
@@ -220,6 +221,7 @@ func (g *Gateway) Configure(change func(*GatewayOptions)) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	change(&g.opts)
+	g.loadSettings()
 	g.schedule()
 }
 

@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"strings"
@@ -103,10 +102,6 @@ type serverEntry struct {
 
 // settingsFile is the openclaw.json that the options amount to.
 type settingsFile struct {
-	// base and patch are what it was made of.
-	base  []byte
-	patch string
-
 	text     json.RawMessage
 	settings gatewaySettings
 	valid    bool
@@ -140,26 +135,22 @@ func (o *GatewayOptions) baseSettings() gatewaySettings {
 	return s
 }
 
-// settings returns the settings in force, which it works out again if the options have changed.
-func (g *Gateway) settings() *gatewaySettings {
-	base, _ := json.Marshal(g.opts.baseSettings())
-	if bytes.Equal(base, g.file.base) && g.opts.Settings == g.file.patch {
-		return &g.file.settings
+// settings returns the settings in force.
+func (g *Gateway) settings() *gatewaySettings { return &g.file.settings }
+
+// loadSettings works the settings out from the options.
+func (g *Gateway) loadSettings() {
+	var settings gatewaySettings
+	text, err := mergepatch.Apply(encode(g.opts.baseSettings()), []byte(cmp.Or(g.opts.Settings, "{}")))
+	g.file.valid = err == nil && json.Unmarshal(text, &settings) == nil
+	if g.file.valid {
+		g.file.text, g.file.settings = text, settings
+	} else {
+		g.file.text = json.RawMessage("{}") // the real gateway goes on with its last good settings, and shows none
 	}
-	file := settingsFile{base: base, patch: g.opts.Settings, applied: g.file.applied}
-	var err error
-	file.text, err = mergepatch.Apply(base, []byte(cmp.Or(file.patch, "{}")))
-	file.valid = err == nil && json.Unmarshal(file.text, &file.settings) == nil
-	if !file.valid {
-		// The real gateway goes on with its last good settings, and shows none.
-		file.text, file.settings = json.RawMessage("{}"), g.file.settings
-	}
-	g.file = file
-	return &g.file.settings
 }
 
 func (g *Gateway) configGet(r *gatewayRequest) *gatewayError {
-	g.settings()
 	snapshot := struct {
 		Exists  bool            `json:"exists"`
 		Valid   bool            `json:"valid"`

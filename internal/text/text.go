@@ -65,6 +65,9 @@ func Line(s string) string {
 	return strings.ToValidUTF8(strings.Join(words, " "), "\uFFFD")
 }
 
+// Printable replaces the control characters in s, so that it cannot steer a terminal. Unlike Line, it cuts nothing.
+func Printable(s string) string { return strings.Join(strings.FieldsFunc(s, unicode.IsControl), " ") }
+
 // Silence is the word with which an agent says nothing.
 const Silence = "NO_REPLY"
 

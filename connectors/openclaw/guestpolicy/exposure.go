@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/sideclaw/sideclaw/internal/text"
 )
 
 // Exposure is what strangers gain from tools that the owner named.
@@ -18,7 +20,7 @@ type Exposure struct {
 
 // String is the exposure as a sentence.
 func (e Exposure) String() string {
-	return printable(fmt.Sprintf("with %s, a stranger can %s", join(e.Tools), e.Effect))
+	return text.Printable(fmt.Sprintf("with %s, a stranger can %s", join(e.Tools), e.Effect))
 }
 
 const takeOut = "Take that out of guest.tools, then run `sideclaw init`."

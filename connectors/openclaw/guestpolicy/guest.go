@@ -7,11 +7,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
-	"unicode"
 
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/text"
 )
 
 // The codes of the problems.
@@ -106,12 +105,7 @@ func (g *Guest) Unsafe(remedy, format string, args ...any) *Problem {
 }
 
 func newProblem(code, message, remedy string) *Problem {
-	return &Problem{Problem: fault.Problem{Code: code, Message: printable(message), Remedy: printable(remedy)}}
-}
-
-// printable keeps a name from OpenClaw's settings from steering a terminal.
-func printable(s string) string {
-	return strings.Join(strings.FieldsFunc(s, unicode.IsControl), " ")
+	return &Problem{Problem: fault.Problem{Code: code, Message: text.Printable(message), Remedy: text.Printable(remedy)}}
 }
 
 func (p *Problem) fixedBy(edits ...Edit) *Problem {

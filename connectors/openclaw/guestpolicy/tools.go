@@ -35,7 +35,7 @@ func matches(pattern, name string) bool {
 	if !isPattern || !startsAlike {
 		return pattern == name
 	}
-	for skip := range len(rest) + 1 {
+	for skip := len(rest); skip >= 0; skip-- { // from the end, where nearly every pattern has its *
 		if matches(tail, rest[skip:]) {
 			return true
 		}

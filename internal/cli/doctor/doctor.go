@@ -9,12 +9,12 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"unicode"
 
 	pb "github.com/sideclaw/sideclaw/gen/sideclaw/v1"
 	"github.com/sideclaw/sideclaw/internal/cli/setup"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/config/source"
+	"github.com/sideclaw/sideclaw/internal/text"
 	"github.com/sideclaw/sideclaw/internal/fault"
 )
 
@@ -93,8 +93,7 @@ func Run(ctx context.Context, options config.Options) Report {
 
 func (e *checker) add(level Level, code, remedy, format string, args ...any) {
 	// Peers' words and file names get here, and must not steer a terminal.
-	plain := func(s string) string { return strings.Join(strings.FieldsFunc(s, unicode.IsControl), " ") }
-	e.report = append(e.report, Finding{level, code, plain(fmt.Sprintf(format, args...)), plain(remedy)})
+	e.report = append(e.report, Finding{level, code, text.Printable(fmt.Sprintf(format, args...)), text.Printable(remedy)})
 }
 
 func (e *checker) ok(code, format string, args ...any) { e.add(OK, code, "", format, args...) }
