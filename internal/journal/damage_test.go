@@ -140,6 +140,14 @@ func (o *original) edited(edit func(data []byte)) []byte {
 	return data
 }
 
+// leafWith returns the first leaf in use that has a text within so many bytes of its start.
+func (o *original) leafWith(text string, within int) int {
+	leaves := o.pages["leaf"]
+	return leaves[slices.IndexFunc(leaves, func(page int) bool {
+		return bytes.Contains(o.data[page*pageSize:][:within], []byte(text))
+	})]
+}
+
 // try checks that damage is harmless or reported, and that a repair owns up to all that it loses.
 func (o *original) try(t *testing.T, data []byte) (repaired *journal.Repaired) {
 	dir := folderWith(t, data)
@@ -151,6 +159,7 @@ func (o *original) try(t *testing.T, data []byte) (repaired *journal.Repaired) {
 	if err == nil {
 		var got contents
 		got, err = readAll(j, &o.contents)
+		got.LastID = min(got.LastID, o.LastID) // format 1 has no checksum on it, and ids may skip ahead
 		if err == nil && !reflect.DeepEqual(o.contents, got) {
 			t.Fatalf("changed in silence:\n%s", cmp.Diff(o.contents, got))
 		}
@@ -291,16 +300,35 @@ func TestAnEntryThatRunsOnIntoUnusedPagesIsNotBelieved(t *testing.T) {
 	check(t, errors.Join(j.Write(batchOf(waiting)), j.Close()))
 
 	o := newOriginal(t, dir)
-	root := slices.IndexFunc(o.pages["leaf"], func(page int) bool {
-		return bytes.Contains(o.data[page*pageSize:][:pageSize], []byte("unfinished"))
-	})
-	at := o.pages["leaf"][root] * pageSize
+	at := o.leafWith("unfinished", pageSize) * pageSize
 	o.try(t, append(o.edited(func(data []byte) {
 		// The number of further pages, then the first element's flag, position, key size and value size.
 		for i, field := range []int{1000, 1, len(data) - at - 16 - 1 - 16, 1, 16 + pageSize} {
 			binary.NativeEndian.PutUint32(data[at+12+4*i:], uint32(field))
 		}
 	}), stale...))
+}
+
+// The list of tasks has the same entry for an answer before and after its delivery.
+func TestAnOldRecordOfADeliveredAnswerIsNotSentAgain(t *testing.T) {
+	dir := t.TempDir()
+	j, done := open(t, dir, forever), over(1, "answer")
+	done.Peer = strings.Repeat("a page of its own ", 100)
+	waiting := done
+	waiting.Phase, waiting.Delivery = task.PhaseReady, task.Pending
+	check(t, j.Write(batchOf(waiting)))
+	earlier := content(t, dir)
+	stale := earlier[bytes.Index(earlier, []byte(done.Peer))/pageSize*pageSize:][:pageSize]
+	check(t, errors.Join(j.Write(batchOf(done)), j.Close()))
+
+	o := newOriginal(t, dir)
+	binary.NativeEndian.PutUint64(stale, uint64(len(o.data)/pageSize))
+	r := o.try(t, append(o.edited(func(data []byte) {
+		clear(data[o.leafWith(done.Peer, pageSize)*pageSize:][:pageSize])
+	}), stale...))
+	if r == nil || !slices.Equal(r.LostTasks, []task.ID{1}) {
+		t.Errorf("the repair: %+v", r)
+	}
 }
 
 func TestChosenDamage(t *testing.T) {
@@ -320,6 +348,13 @@ func TestChosenDamage(t *testing.T) {
 		"a bit in a name of 8 bytes":   everywhere("finished", 1),
 		"the freelist's length":        o.edited(func(data []byte) { data[freelist+15] ^= 0x40 }),
 		"a page in use listed as free": o.edited(func(data []byte) { binary.NativeEndian.PutUint64(data[freelist+16:], uint64(o.pages["branch"][0])) }),
+	}
+	for _, name := range []string{"bodies", "finished", "hashed"} {
+		lossless[name+" starts at a text's page"] = o.edited(func(data []byte) {
+			root := o.leafWith("unfinished", pageSize) * pageSize
+			at := root + bytes.Index(data[root:], []byte(name)) + len(name)
+			binary.NativeEndian.PutUint64(data[at:], uint64(o.leafWith("input", 64)))
+		})
 	}
 	for _, page := range o.pages["branch"] {
 		lossless[fmt.Sprint("page ", page, " is its own child")] = o.edited(func(data []byte) {

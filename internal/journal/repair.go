@@ -165,7 +165,9 @@ func (r *rebuilder) restoreTask(tx *txn, id task.ID) (size int) {
 	}
 	r.highest = max(r.highest, id)
 	listed, isListed := r.entries[listBucket][string(listKey(t.Kind, t.State, id))]
-	if t.Phase != task.PhaseDone && found.doubtful && (!isListed || listed.doubtful) {
+	// The list vouches for a state, but does not show whether an outcome has been delivered.
+	isCurrent := !found.doubtful || isListed && !listed.doubtful && !t.State.IsOutcome()
+	if t.Phase != task.PhaseDone && !isCurrent {
 		// It may have been finished since, and must not be done again.
 		r.known[id] = true
 		delete(r.records, id)

@@ -219,6 +219,8 @@ func (s *salvage) visitor(bucket string, outOfDate bool) visitor {
 				s.lastID = max(s.lastID, task.ID(native.Uint64(value[8:])))
 			}
 			s.walk(value, 0, s.visitor(name, doubtful))
+		case string(key) == inputKey || string(key) == answerKey:
+			s.broken = true // a task's texts stand in place of what should be here
 		case len(key) >= idSize && (bucket == oldOverBucket || bucket == oldOpenBucket):
 			s.known[idOf(key)] = s.known[idOf(key)] || !doubtful
 		case bucket == oldCountsBucket && len(value) == 8:
