@@ -343,11 +343,10 @@ func TestChosenDamage(t *testing.T) {
 	}
 	freelist := o.pages["freelist"][0] * pageSize
 	lossless := map[string][]byte{
-		"a bit in the totals":          everywhere("totals\x00\x00\x00\x00\x00\x00", len("totals")+8+8+3),
-		"a bit in a bucket's name":     everywhere("hashed", 5),
-		"a bit in a name of 8 bytes":   everywhere("finished", 1),
-		"the freelist's length":        o.edited(func(data []byte) { data[freelist+15] ^= 0x40 }),
-		"a page in use listed as free": o.edited(func(data []byte) { binary.NativeEndian.PutUint64(data[freelist+16:], uint64(o.pages["branch"][0])) }),
+		"a bit in the totals":        everywhere("totals\x00\x00\x00\x00\x00\x00", len("totals")+8+8+3),
+		"a bit in a bucket's name":   everywhere("hashed", 5),
+		"a bit in a name of 8 bytes": everywhere("finished", 1),
+		"the freelist's length":      o.edited(func(data []byte) { data[freelist+15] ^= 0x40 }),
 	}
 	for _, name := range []string{"bodies", "finished", "hashed"} {
 		lossless[name+" starts at a text's page"] = o.edited(func(data []byte) {
@@ -357,6 +356,9 @@ func TestChosenDamage(t *testing.T) {
 		})
 	}
 	for _, page := range o.pages["branch"] {
+		lossless[fmt.Sprint("page ", page, " is listed as free")] = o.edited(func(data []byte) {
+			binary.NativeEndian.PutUint64(data[freelist+16:], uint64(page))
+		})
 		lossless[fmt.Sprint("page ", page, " is its own child")] = o.edited(func(data []byte) {
 			binary.NativeEndian.PutUint64(data[page*pageSize+16+8:], uint64(page))
 		})

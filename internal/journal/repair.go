@@ -112,6 +112,8 @@ type rebuilder struct {
 	// doneAt is when each task was queued for removal, and begun is for upgrade.
 	doneAt map[task.ID]int64
 	begun  map[string]bool
+	// hasWholeQueues says that doneAt lacks no task.
+	hasWholeQueues bool
 	// highest is the highest id that anything names.
 	highest task.ID
 }
@@ -131,11 +133,7 @@ func rebuild(path, dir string, result *Repaired) error {
 		return err
 	}
 	r := &rebuilder{salvage: found, result: result, doneAt: map[task.ID]int64{}, begun: map[string]bool{}}
-	for entry := range r.entries[expiryBucket] {
-		if entry[0] < lastingKeys {
-			r.doneAt[idOf([]byte(entry))] = int64(binary.BigEndian.Uint64([]byte(entry[1:])))
-		}
-	}
+	r.readQueues()
 	err = writeEach(j, slices.Sorted(maps.Keys(r.records)), r.restoreTask)
 	for _, bucket := range []string{keysBucket, countsBucket, statesBucket, usageBucket} {
 		keys := slices.Sorted(maps.Keys(r.entries[bucket]))
@@ -164,10 +162,7 @@ func (r *rebuilder) restoreTask(tx *txn, id task.ID) (size int) {
 		t = upgrade(id, found.decode(), r.begun)
 	}
 	r.highest = max(r.highest, id)
-	listed, isListed := r.entries[listBucket][string(listKey(t.Kind, t.State, id))]
-	// The list vouches for a state, but does not show whether an outcome has been delivered.
-	isCurrent := !found.doubtful || isListed && !listed.doubtful && !t.State.IsOutcome()
-	if t.Phase != task.PhaseDone && !isCurrent {
+	if t.Phase != task.PhaseDone && found.doubtful && !r.isStillUnfinished(t) {
 		// It may have been finished since, and must not be done again.
 		r.known[id] = true
 		delete(r.records, id)
@@ -192,6 +187,33 @@ func (r *rebuilder) restoreTask(tx *txn, id task.ID) (size int) {
 	tx.putRecord(t, task.Task{})
 	r.result.Kept++
 	return size
+}
+
+// isStillUnfinished reports whether other entries vouch for a record that may be out of date.
+// The list has a task's state, but only the queues show whether its outcome has been delivered.
+func (r *rebuilder) isStillUnfinished(t task.Task) bool {
+	listed, isListed := r.entries[listBucket][string(listKey(t.Kind, t.State, t.ID))]
+	return isListed && !listed.doubtful && (!t.State.IsOutcome() || r.hasWholeQueues && r.doneAt[t.ID] == 0)
+}
+
+// readQueues notes when each task was done, and whether the totals show that none of those notes is lost.
+func (r *rebuilder) readQueues() {
+	var stored totals
+	found := r.entries[totalsBucket][totalsBucket]
+	_, err := binary.Decode(found.data, binary.BigEndian, &stored)
+	missing := int64(0)
+	for _, queue := range stored.Queues {
+		missing += queue.Entries
+	}
+	for key, entry := range r.entries[expiryBucket] {
+		if key[0] < lastingKeys {
+			r.doneAt[idOf([]byte(key))] = int64(binary.BigEndian.Uint64([]byte(key[1:])))
+		}
+		if !entry.doubtful {
+			missing--
+		}
+	}
+	r.hasWholeQueues = err == nil && !found.doubtful && missing == 0
 }
 
 // assumeNextStep is for a task whose last write may be lost: what that write allowed may have been done.
