@@ -346,7 +346,11 @@ func TestChosenDamage(t *testing.T) {
 		"a bit in the totals":        everywhere("totals\x00\x00\x00\x00\x00\x00", len("totals")+8+8+3),
 		"a bit in a bucket's name":   everywhere("hashed", 5),
 		"a bit in a name of 8 bytes": everywhere("finished", 1),
-		"the freelist's length":      o.edited(func(data []byte) { data[freelist+15] ^= 0x40 }),
+		"the size of an empty bucket": o.edited(func(data []byte) {
+			root := o.leafWith("usage", pageSize) * pageSize
+			data[root+16*int(data[root+10])+12] ^= 4 // that of the last element's value
+		}),
+		"the freelist's length": o.edited(func(data []byte) { data[freelist+15] ^= 0x40 }),
 	}
 	for _, name := range []string{"bodies", "finished", "hashed"} {
 		lossless[name+" starts at a text's page"] = o.edited(func(data []byte) {

@@ -282,7 +282,7 @@ func element(page []byte, i int) (start, middle, end int64) {
 func measure(page []byte, values uint32) int64 {
 	kind, count := native.Uint16(page[8:]), int(native.Uint16(page[10:]))
 	size := int64(headerSize + count*elementSize)
-	lostCount := count == 0 && len(page) > headerSize && native.Uint64(page[headerSize:]) != 0
+	lostCount := count == 0 && len(page) >= headerSize+8 && native.Uint64(page[headerSize:]) != 0
 	if kind != branchPage && kind != leafPage || size > int64(len(page)) || lostCount {
 		return 0
 	}
