@@ -140,6 +140,10 @@ func (o *original) edited(edit func(data []byte)) []byte {
 	return data
 }
 
+func (o *original) isInUse(page int) bool {
+	return slices.Contains(o.pages["leaf"], page) || slices.Contains(o.pages["branch"], page)
+}
+
 // leafWith returns the first leaf in use that has a text within so many bytes of its start.
 func (o *original) leafWith(text string, within int) int {
 	leaves := o.pages["leaf"]
@@ -350,11 +354,18 @@ func TestChosenDamage(t *testing.T) {
 			root := o.leafWith("usage", pageSize) * pageSize
 			data[root+16*int(data[root+10])+12] ^= 4 // that of the last element's value
 		}),
+		"the root listed as free": o.edited(func(data []byte) {
+			for _, header := range o.pages["meta"] {
+				if root := binary.NativeEndian.Uint64(data[header*pageSize+32:]); o.isInUse(int(root)) {
+					binary.NativeEndian.PutUint64(data[freelist+16:], root)
+				}
+			}
+		}),
 		"the freelist's length": o.edited(func(data []byte) { data[freelist+15] ^= 0x40 }),
 	}
 	for _, name := range []string{"bodies", "finished", "hashed"} {
 		lossless[name+" starts at a text's page"] = o.edited(func(data []byte) {
-			root := o.leafWith("unfinished", pageSize) * pageSize
+			root := o.leafWith(name, pageSize) * pageSize
 			at := root + bytes.Index(data[root:], []byte(name)) + len(name)
 			binary.NativeEndian.PutUint64(data[at:], uint64(o.leafWith("input", 64)))
 		})

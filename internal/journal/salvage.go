@@ -140,8 +140,8 @@ func (s *salvage) walk(bucket []byte, depth int, visit visitor) {
 	}
 	if s.isFree(id) { // either the list or the branch is wrong
 		s.broken, s.free = true, nil
-		sure := visit
-		visit = func(key, value []byte, isBucket, _ bool) { sure(key, value, isBucket, true) }
+		sure, isRoot := visit, id == native.Uint64(s.file.Root[:]) // a header's checksum vouches for the root
+		visit = func(key, value []byte, isBucket, doubtful bool) { sure(key, value, isBucket, doubtful || !isRoot) }
 	}
 	count, isBranch := int(native.Uint16(page[10:])), native.Uint16(page[8:]) == branchPage
 	size := max(measure(page, plainValues), measure(page, bucketValues))
@@ -207,8 +207,11 @@ func (s *salvage) visitor(bucket string, outOfDate bool) visitor {
 	return func(key, value []byte, isBucket, doubtful bool) {
 		doubtful = doubtful || outOfDate
 		s.identify(key, value, doubtful) // in any bucket, since a damaged branch can lead into another's pages
+		if string(key) == inputKey || string(key) == answerKey || bucket == rootBucket && !isBucketName(key) {
+			s.broken = true // a page that is whole stands in place of the one that should be here
+		}
 		switch {
-		case len(key) == idSize && (bucket == bodiesBucket || isBucket && bucket != rootBucket) && !isBucketName(key):
+		case len(key) == idSize && (bucket == bodiesBucket && !isBucketName(key) || isBucket && key[0] == 0): // an id
 			s.bodies[idOf(key)] = append(s.bodies[idOf(key)], bytes.Clone(value))
 		case bucket == rootBucket || bucket == unknownBucket && isBucket:
 			name := unknownBucket
@@ -219,8 +222,6 @@ func (s *salvage) visitor(bucket string, outOfDate bool) visitor {
 				s.lastID = max(s.lastID, task.ID(native.Uint64(value[8:])))
 			}
 			s.walk(value, 0, s.visitor(name, doubtful))
-		case string(key) == inputKey || string(key) == answerKey:
-			s.broken = true // a task's texts stand in place of what should be here
 		case len(key) >= idSize && (bucket == oldOverBucket || bucket == oldOpenBucket):
 			s.known[idOf(key)] = s.known[idOf(key)] || !doubtful
 		case bucket == oldCountsBucket && len(value) == 8:
