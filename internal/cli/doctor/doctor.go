@@ -14,8 +14,8 @@ import (
 	"github.com/sideclaw/sideclaw/internal/cli/setup"
 	"github.com/sideclaw/sideclaw/internal/config"
 	"github.com/sideclaw/sideclaw/internal/config/source"
-	"github.com/sideclaw/sideclaw/internal/text"
 	"github.com/sideclaw/sideclaw/internal/fault"
+	"github.com/sideclaw/sideclaw/internal/text"
 )
 
 // Level is how bad a finding is.
