@@ -164,8 +164,7 @@ func (c *journalCLI) copyAndCheck(ctx context.Context, dir string, keep func(pat
 // copyTo asks the running sideclaw for a copy or, if the state folder has none, reads the file.
 func (c *journalCLI) copyTo(ctx context.Context, w io.Writer) error {
 	conn, err := client.Connect(ctx, c.target)
-	isRemote := c.target.URL != "" || c.target.Settings.StateDir == "" && strings.TrimSpace(os.Getenv("SIDECLAW_URL")) != ""
-	if fault.ReasonOf(err) == client.NotRunning && !isRemote {
+	if fault.ReasonOf(err) == client.NotRunning && c.target.GivenURL() == "" {
 		dir, err := c.stateDir()
 		if err != nil {
 			return err

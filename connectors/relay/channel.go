@@ -60,7 +60,7 @@ func (a *Account) channel(id string) *channel {
 		c.state.Floor = a.now().UnixNano()
 	}
 	if a.resumed {
-		c.account.startCatchUpLocked(c)
+		a.startCatchUpLocked(c)
 	}
 	return c
 }
@@ -83,13 +83,13 @@ func (c *channel) receive(in frame, handle func(*channel, frame)) {
 	defer a.mu.Unlock()
 	switch {
 	case c.backlogBytes.Load() < scale*maxChannelBacklog && a.backlogBytes.Load() < scale*maxAccountBacklog:
-		c.account.queueLocked(c, c.retaining(in, func() { handle(c, in) }))
+		a.queueLocked(c, c.retaining(in, func() { handle(c, in) }))
 	case !c.overflowed:
 		c.overflowed = true
-		c.account.queueLocked(c, func() {
+		a.queueLocked(c, func() {
 			a.mu.Lock()
 			defer a.mu.Unlock()
-			c.account.startCatchUpLocked(c)
+			a.startCatchUpLocked(c)
 		})
 	}
 }

@@ -128,9 +128,9 @@ func (c *channel) onNoticeLocked(in frame) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		if c.catchUp == nil && slices.Contains(c.held, n) {
-			c.account.startCatchUpLocked(c)
+			a.startCatchUpLocked(c)
 		}
-		c.account.queueLocked(c, giveUp) // like any job, it waits for the catch-up
+		a.queueLocked(c, giveUp) // like any job, it waits for the catch-up
 	})
 }
 

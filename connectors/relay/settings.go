@@ -72,20 +72,17 @@ func define(account string) config.Definition {
 }
 
 func parseUUID(text string) (string, error) {
-	id, err := uuid.Parse(text)
-	if err != nil || len(text) != len(id.String()) {
+	if !isUUID(text) {
 		return "", errors.New("must be a UUID")
 	}
-	return id.String(), nil
+	return canonical(text), nil
 }
 
 // finishSettings lower-cases the channels' UUIDs, and refuses an identity that an earlier account has.
 func finishSettings(s *Settings, earlier []config.Account) error {
 	for _, channels := range [][]string{s.Channels, s.TrustedChannels} {
 		for i, channel := range channels {
-			if id, err := parseUUID(channel); err == nil {
-				channels[i] = id
-			}
+			channels[i] = canonical(channel)
 		}
 	}
 	same := slices.IndexFunc(earlier, func(account config.Account) bool {

@@ -51,11 +51,7 @@ func check(path string) (summary Summary, confined bool, _ error) {
 // checkTasks checks what verification leaves to readers.
 func (f *file) checkTasks(summary *Summary, confined *bool) error {
 	clear(f.used)
-	buckets := map[string][]byte{}
-	err := f.walk(f.Root[:], nil, bucketValues, func(name, bucket []byte) error {
-		buckets[string(name)] = slices.Clone(bucket)
-		return nil
-	})
+	buckets, err := f.readBuckets()
 	walk := func(name string, values uint32, visit func(key, value []byte) error) {
 		if err == nil && buckets[name] != nil {
 			err = f.walk(buckets[name], nil, values, visit)

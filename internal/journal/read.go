@@ -89,8 +89,10 @@ func (j *Journal) Lookup(key string) (task.Task, error) {
 func (j *Journal) Unfinished() ([]task.Task, error) { return readStart(j, (*txn).unfinished) }
 
 func (tx *txn) unfinished() (tasks []task.Task) {
-	for key := range tx.scan(unfinishedBucket, nil) {
-		tasks = append(tasks, tx.preview(idOf(key)))
+	for key, data := range tx.scan(unfinishedBucket, nil) {
+		var record journalv1.Record
+		tx.fail(proto.Unmarshal(data, &record))
+		tasks = append(tasks, recordedTask(idOf(key), &record))
 	}
 	return tasks
 }

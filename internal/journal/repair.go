@@ -157,9 +157,10 @@ func writeEach[T any](j *Journal, items []T, write func(*txn, T) int) (err error
 
 func (r *rebuilder) restoreTask(tx *txn, id task.ID) (size int) {
 	found := r.records[id]
-	t := recordedTask(id, found.decode())
+	record := found.decode()
+	t := recordedTask(id, record)
 	if found.bucket == oldTasksBucket {
-		t = upgrade(id, found.decode(), r.begun)
+		t = upgrade(id, record, r.begun)
 	}
 	r.highest = max(r.highest, id)
 	if t.Phase != task.PhaseDone && found.doubtful && !r.isStillUnfinished(t) {

@@ -57,7 +57,7 @@ func taskQueue(t task.Task) byte {
 }
 
 func keyQueue(t task.Task) byte {
-	if t.Kind.IsTurn() && t.State == task.Failed && t.Started.IsZero() {
+	if t.IsRefusal() {
 		return refusalKeys
 	}
 	return lastingKeys

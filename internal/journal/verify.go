@@ -72,7 +72,7 @@ func openFile(path string) (*file, error) {
 		return nil, err
 	}
 	defer unlock()
-	f := &file{unverified: map[string][]byte{}}
+	f := &file{}
 	f.buffers.New = func() any { return new(make([]byte, f.PageSize)) }
 	f.File, err = os.Open(path)
 	if err != nil {
@@ -129,10 +129,7 @@ func (f *file) verifyStart() (err error) {
 	if err != nil {
 		return err
 	}
-	err = f.walk(f.Root[:], nil, bucketValues, func(name, bucket []byte) error {
-		f.unverified[string(name)] = bytes.Clone(bucket)
-		return nil
-	})
+	f.unverified, err = f.readBuckets()
 	if err != nil || f.TxID <= 1 { // nothing was ever written
 		return err
 	}
@@ -148,6 +145,16 @@ func (f *file) verifyStart() (err error) {
 		return err
 	}
 	return cmp.Or(err, damaged("it is not laid out as a journal"))
+}
+
+// readBuckets verifies the root, and returns the buckets in it by name.
+func (f *file) readBuckets() (map[string][]byte, error) {
+	buckets := map[string][]byte{}
+	err := f.walk(f.Root[:], nil, bucketValues, func(name, bucket []byte) error {
+		buckets[string(name)] = bytes.Clone(bucket)
+		return nil
+	})
+	return buckets, err
 }
 
 func (f *file) verifyRest() error {

@@ -191,6 +191,9 @@ func (o Outcome) Apology() string {
 // IsOver reports whether nothing more will happen to the task.
 func (t Task) IsOver() bool { return t.State.IsOutcome() && t.Delivery != Pending }
 
+// IsRefusal reports whether the task is a turn that failed without ever starting.
+func (t Task) IsRefusal() bool { return t.Kind.IsTurn() && t.State == Failed && t.Started.IsZero() }
+
 // Err returns the failure that the task records, or nil.
 func (t Task) Err() error {
 	if t.Reason == "" {

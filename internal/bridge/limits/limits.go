@@ -72,7 +72,7 @@ func accounts(t *task.Task) []string {
 		return []string{Delegations}
 	case t.Kind == task.Post:
 		return []string{posts}
-	case t.State == task.Failed && t.Started.IsZero():
+	case t.IsRefusal():
 		return []string{refusals, refusals + "/" + t.Sender}
 	case t.Trust.IsGuest():
 		return []string{turns, Guests, guestAccount(t)}

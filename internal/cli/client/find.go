@@ -34,12 +34,18 @@ type Target struct {
 	URL, CertFile string
 }
 
+// GivenURL is the address that the flags or SIDECLAW_URL name, or "" if the state folder's sideclaw is meant.
+func (t Target) GivenURL() string {
+	if t.URL == "" && t.Settings.StateDir == "" {
+		return strings.TrimSpace(os.Getenv("SIDECLAW_URL"))
+	}
+	return t.URL
+}
+
 // Connect finds a sideclaw by the flags, then SIDECLAW_URL, then the state
 // folder, and checks that it answers. Its errors carry a reason.
 func Connect(ctx context.Context, target Target) (*grpc.ClientConn, error) {
-	if target.URL == "" && target.Settings.StateDir == "" {
-		target.URL = strings.TrimSpace(os.Getenv("SIDECLAW_URL"))
-	}
+	target.URL = target.GivenURL()
 	conn, err := target.dial()
 	if errors.Is(err, ErrNotRunning) {
 		return nil, fault.New(NotRunning, "%v; start it with `sideclaw serve`, or give --url for the demo or a remote one", err)
